@@ -1,0 +1,1 @@
+"""Turns a graph into calls. Knows neither tensors nor HTTP."""

@@ -1,0 +1,121 @@
+"""Node results kept between runs, bounded in bytes and in number."""
+
+import sys
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from execution.results import Ui
+
+Key = bytes
+MAX_ENTRIES = 20_000
+
+
+@dataclass(slots=True)
+class Entry:
+    """A finished node: one list of values for each output slot."""
+
+    outputs: list[list[Any]]
+    ui: Ui | None = None
+    showing_inputs: tuple[str, ...] = ()  # Inputs with something to show upstream, which a cache hit repeats.
+
+
+@dataclass(slots=True)
+class Stored:
+    entry: Entry
+    size: int
+    witness: object
+    made_by: int
+    used_by: int
+
+
+def measure(value: Any) -> int:
+    """Roughly the bytes that a value keeps alive. Arrays and other large objects state theirs as `nbytes`."""
+    size, seen, stack = 0, set(), [value]
+    while stack:
+        item = stack.pop()
+        if id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, dict):
+            stack += item.values()
+        elif isinstance(item, list | tuple):
+            stack += item
+        stated = getattr(item, "nbytes", None)
+        size += stated if isinstance(stated, int) else sys.getsizeof(item)
+    return size
+
+
+class Cache:
+    """Least recently used entries leave first.
+
+    `witness` describes the files that a `ui` result names; the entry is dropped once that description changes.
+    With `last_run_only`, a run's end drops whatever it did not use.
+    """
+
+    def __init__(
+        self,
+        max_bytes: int,
+        max_entries: int = MAX_ENTRIES,
+        last_run_only: bool = False,
+        witness: Callable[[Ui], object] = lambda ui: None,
+    ) -> None:
+        self.max_bytes, self.max_entries = max_bytes, max_entries
+        self._last_run_only, self._witness = last_run_only, witness
+        self._stored: OrderedDict[Key, Stored] = OrderedDict()
+        self._requests: OrderedDict[Key, tuple[str, ...]] = OrderedDict()
+        self._runs = 0
+        self.size = 0
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def begin_run(self) -> int:
+        self._runs += 1
+        return self._runs
+
+    def end_run(self, run: int) -> None:
+        if self._last_run_only:
+            for key in [key for key, stored in self._stored.items() if stored.used_by < run]:
+                self._drop(key)
+
+    def get(self, key: Key | None, run: int) -> Entry | None:
+        # Equal nodes of one run do not share a result, as they could not with the cache turned off.
+        if key is None or (stored := self._stored.get(key)) is None or stored.made_by == run:
+            return None
+        if stored.entry.ui and self._witness(stored.entry.ui) != stored.witness:
+            self._drop(key)
+            return None
+        stored.used_by = max(run, stored.used_by)
+        self._stored.move_to_end(key)
+        return stored.entry
+
+    def put(self, key: Key, entry: Entry, run: int) -> None:
+        self._drop(key)
+        if not self.max_entries or (size := measure((entry.outputs, entry.ui))) > self.max_bytes:
+            return
+        self._stored[key] = Stored(entry, size, self._witness(entry.ui) if entry.ui else None, run, run)
+        self.size += size
+        while self.size > self.max_bytes or len(self._stored) > self.max_entries:
+            self._drop(next(iter(self._stored)))
+
+    def requested(self, key: Key) -> tuple[str, ...] | None:
+        """The lazy inputs that a node asked for when it last ran with these other inputs."""
+        if key in self._requests:
+            self._requests.move_to_end(key)
+        return self._requests.get(key)
+
+    def record_request(self, key: Key, names: tuple[str, ...]) -> None:
+        self._requests[key] = names
+        if len(self._requests) > self.max_entries:
+            self._requests.popitem(last=False)
+
+    def clear(self) -> None:
+        self._stored.clear()
+        self._requests.clear()
+        self.size = 0
+
+    def _drop(self, key: Key) -> None:
+        if stored := self._stored.pop(key, None):
+            self.size -= stored.size

@@ -1,0 +1,128 @@
+"""The one adapter that calls into nodes: it maps over lists, skips blocked calls and picks the thread."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from execution.context import CURRENT_CALL, Call, Interrupted, NodeRef
+from execution.failures import NodeFailure
+from execution.graph import Node
+from execution.inputs import regroup
+from execution.lanes import Lane
+from execution.results import ExecutionBlocker
+from execution.scheduler import Steps, Waiting
+from execution.services import Services
+from execution.spec import Function, NodeSpec, Place
+
+Inputs = Mapping[str, list[Any]]
+Invocation = tuple[Call, Callable[[], Any]]
+
+
+def bind(spec: NodeSpec, function: Function, values: Mapping[str, Any], services: Services) -> dict[str, Any]:
+    """The function's inputs and services, from values by dotted name."""
+    arguments = {name: value for name, value in regroup(spec.inputs, values).items() if function.takes(name)}
+    if function is not spec.execute:
+        arguments = dict.fromkeys(function.inputs or ()) | arguments  # A hook may name an input that is left out.
+    return arguments | services.arguments(function)
+
+
+async def call_validator(function: Function, arguments: Mapping[str, Any]) -> Any:
+    verdict = function.call(**dict.fromkeys(function.hidden), **arguments)
+    return await verdict if inspect.isawaitable(verdict) else verdict
+
+
+def spread(inputs: Inputs, whole_lists: bool) -> list[Mapping[str, Any] | ExecutionBlocker]:
+    """The values for each call, or the blocker that prevents it. Short lists repeat their last item."""
+    if whole_lists:
+        return [first_blocker([item for items in inputs.values() for item in items]) or inputs]
+    lengths = [len(items) for items in inputs.values()]
+    count = max(lengths, default=1) if all(lengths) else 0
+    rows = ({name: items[min(index, len(items) - 1)] for name, items in inputs.items()} for index in range(count))
+    return [first_blocker(list(row.values())) or row for row in rows]
+
+
+def first_blocker(values: Sequence[Any]) -> ExecutionBlocker | None:
+    blockers = [value for value in values if isinstance(value, ExecutionBlocker)]
+    return min(blockers, key=lambda blocker: blocker.message is None) if blockers else None
+
+
+@dataclass
+class Caller:
+    new_call: Callable[[NodeRef, int], Call]
+    services: Services
+    lanes: Mapping[Place, Lane]
+    is_interrupted: Callable[[], bool]
+    hidden: Mapping[str, Any]  # By kind.
+
+    def call_each(
+        self, node: Node, function: Function, rows: Sequence[Any], place: Place = Place.INLINE
+    ) -> Steps[list[tuple[Call, Any]]]:
+        """Call the function for each row that is not a blocker, and pair each call with what it returned."""
+        invocations: list[Invocation] = [
+            (self.new_call(node.ref, index), partial(self._apply, node, function, row))
+            for index, row in enumerate(rows)
+            if not isinstance(row, ExecutionBlocker)
+        ]
+        returned = yield from self._invoke(invocations, function.is_async, place)
+        return [(call, value) for (call, _), value in zip(invocations, returned, strict=True)]
+
+    def resume(self, call: Call, callback: Callable[[Any], Any], value: Any) -> Steps[Any]:
+        """Continue a call, after its subgraph, with one of the node's callbacks."""
+        is_async = inspect.iscoroutinefunction(callback)
+        return (yield from self._invoke([(call, partial(callback, value))], is_async, Place.INLINE))[0]
+
+    def _apply(self, node: Node, function: Function, values: Mapping[str, Any]) -> Any:
+        hidden = {
+            parameter: node.ref.id if kind == "UNIQUE_ID" else self.hidden.get(kind)
+            for parameter, kind in function.hidden.items()
+        }
+        return function.call(**bind(node.spec, function, values, self.services), **hidden)
+
+    def _invoke(self, invocations: list[Invocation], is_async: bool, place: Place) -> Steps[list[Any]]:
+        if not invocations:
+            return []
+        if is_async:
+            return (yield Waiting(asyncio.ensure_future(run_together(invocations))))
+        if place is Place.INLINE:
+            return self._run_in_turn(invocations)
+        lane = self.lanes[place]
+        future = lane.submit(partial(self._run_in_turn, invocations))
+        return (yield Waiting(asyncio.wrap_future(future), place is Place.DEVICE, partial(lane.abandon, future)))
+
+    def _run_in_turn(self, invocations: list[Invocation]) -> list[Any]:
+        returned = []
+        for call, invoke in invocations:
+            if self.is_interrupted():
+                raise Interrupted
+            token = CURRENT_CALL.set(call)
+            try:
+                returned.append(invoke())
+            except Interrupted:
+                raise
+            except BaseException as error:  # Even sys.exit() only fails the node.
+                raise NodeFailure(call.node, error) from error
+            finally:
+                CURRENT_CALL.reset(token)
+        return returned
+
+
+async def run_together(invocations: list[Invocation]) -> list[Any]:
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(run_async(*invocation)) for invocation in invocations]
+    except BaseExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]
+
+
+async def run_async(call: Call, invoke: Callable[[], Awaitable[Any]]) -> Any:
+    CURRENT_CALL.set(call)
+    try:
+        return await invoke()
+    except (Interrupted, asyncio.CancelledError):
+        raise
+    except BaseException as error:
+        raise NodeFailure(call.node, error) from error

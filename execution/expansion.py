@@ -1,0 +1,85 @@
+"""Runs the subgraphs that one call of a node expands into, round after round."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from execution.cache import Key
+from execution.calls import Caller
+from execution.context import Call
+from execution.failures import NodeFailure
+from execution.graph import Graph, Node, Scope
+from execution.links import Link
+from execution.plan import Planner, digest
+from execution.replies import Spliced, merge_ui
+from execution.results import Expand, Result
+from execution.scheduler import Needs, Scheduler, Steps
+
+
+@dataclass(slots=True)
+class Expansion:
+    reply: Any
+    key: Key | None  # Covers everything that its subgraphs computed.
+    self_contained: bool = True
+
+
+def links_in(result: Any) -> list[Link]:
+    return [value for value in (result if isinstance(result, tuple) else [result]) if isinstance(value, Link)]
+
+
+def resolve(result: Any, fill: Callable[[Link], Any]) -> Any:
+    if isinstance(result, tuple):
+        return tuple(fill(value) if isinstance(value, Link) else value for value in result)
+    return fill(result) if isinstance(result, Link) else result
+
+
+@dataclass
+class Expander:
+    graph: Graph
+    planner: Planner
+    caller: Caller
+    scheduler: Scheduler
+    demand: Callable[[Iterable[Node]], Needs]
+
+    def expand(self, node: Node, call: Call, reply: Expand) -> Steps[Expansion]:
+        state = Expansion(reply, digest(node.key, call.index), not node.spec.reads_graph)
+        shown = []
+        while isinstance(request := state.reply, Expand):
+            if request.ui:
+                shown.append(request.ui)
+            try:
+                result = yield from self._run_subgraph(node, request, state)
+            except NodeFailure as failure:
+                if request.recover is None:
+                    raise
+                state.key, state.self_contained = None, False  # The failure may not happen next time.
+                state.reply = yield from self.caller.resume(call, request.recover, failure.cause)
+            else:
+                state.reply = (yield from self.caller.resume(call, request.then, result)) if request.then else result
+        last = state.reply if isinstance(state.reply, Result) else Result(state.reply)
+        state.reply = Result(last.value, merge_ui([*shown, last.ui]))
+        return state
+
+    def _run_subgraph(self, node: Node, request: Expand, state: Expansion) -> Steps[Any]:
+        scope = Scope(self.scheduler.current, state.key)
+        goals: list[Node] = []
+        try:
+            self.graph.open(request.graph, node.ref, scope)
+            results = [self.graph.source(link) for link in links_in(request.result)]
+            goals = results + [member for member in scope.members if member.spec.is_output]
+            for goal in goals:
+                goal.consumers += 1
+            yield from self.planner.plan(goals)
+            yield self.demand(goals)
+            state.key = digest(state.key, *(goal.key for goal in goals))
+            state.self_contained &= scope.self_contained and not self._reaches_out(scope, results)
+            wrap: Callable[[list[Any]], Any] = list if request.then else Spliced
+            return resolve(request.result, lambda link: wrap(self.graph.values(link)))
+        finally:
+            self.scheduler.cancel(scope.owner.children)
+            self.graph.release(goals)
+            self.graph.close(scope)
+
+    def _reaches_out(self, scope: Scope, results: list[Node]) -> bool:
+        sources = results + [self.graph[link.node] for member in scope.members for link in member.links.values()]
+        return any(source.scope is not scope for source in sources)

@@ -1,0 +1,58 @@
+"""A node's failure, and how it is explained."""
+
+import reprlib
+import traceback
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from execution.context import NodeRef
+from execution.plain import to_plain, to_text
+
+SHOWN_ITEMS = 20
+MEMORY_HINT = "The device ran out of memory. Try a smaller size or batch_size, or close other programs that use it."
+MISMATCH_HINT = "The model and the text encoder may not belong together. Take both from the same checkpoint."
+
+
+class DependencyCycleError(Exception):
+    pass
+
+
+class NodeFailure(Exception):
+    def __init__(self, node: NodeRef, cause: BaseException, inputs: Mapping[str, list[Any]] | None = None) -> None:
+        super().__init__(f"{node.type} (node {node.id}) failed: {cause!r}")
+        self.node, self.cause, self.inputs = node, cause, inputs or {}
+
+
+def hint(error: BaseException, node_type: str) -> str | None:
+    text = str(error).lower()
+    if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text:
+        return MEMORY_HINT
+    if "shapes cannot be multiplied" in text and "Sampler" in node_type:
+        return MISMATCH_HINT
+    return None
+
+
+def explain(error: BaseException, node_type: str = "") -> dict[str, Any]:
+    """The exception's fields of an `execution_error`."""
+    kind = type(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    message = "\n\n".join(filter(None, [str(error) or kind.__name__, hint(error, node_type)]))
+    return {
+        "exception_message": to_text(message) + "\n",
+        "exception_type": kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__name__}",
+        "traceback": [to_text(describe_frame(frame)) for frame in frames],
+    }
+
+
+def describe_frame(frame: traceback.FrameSummary) -> str:
+    # Clients need the module, not where the server is installed.
+    file = "/".join(PurePath(frame.filename).parts[-2:])
+    return f'  File "{file}", line {frame.lineno}, in {frame.name}\n    {frame.line}\n'
+
+
+def describe_inputs(inputs: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+    def describe(value: Any) -> Any:
+        return to_plain(value if isinstance(value, str | int | float | None) else reprlib.repr(value))
+
+    return {name: [describe(value) for value in values[:SHOWN_ITEMS]] for name, values in inputs.items()}

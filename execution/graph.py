@@ -1,0 +1,141 @@
+"""The nodes of one run, and how long their values are kept."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from execution.cache import Entry, Key
+from execution.context import NodeRef
+from execution.inputs import flatten
+from execution.links import Link, Prompt, read_value
+from execution.registry import Registry
+from execution.results import Subgraph
+from execution.scheduler import Task
+from execution.spec import Input, NodeSpec
+
+
+@dataclass(slots=True, eq=False)
+class Scope:
+    """The prompt itself, or one subgraph."""
+
+    owner: Task  # Hears of any failure inside.
+    salt: Key | None = None  # Keys the constants that are not plain data.
+    members: list["Node"] = field(default_factory=list)
+    self_contained: bool = True  # False once it shows something, or depends on more than its parent's inputs.
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    ref: NodeRef
+    spec: NodeSpec
+    scope: Scope
+    inputs: Mapping[str, Input]
+    constants: dict[str, Any]
+    links: dict[str, Link]
+    order: int = -1  # Its place in the plan; negative until planned.
+    own_key: Key | None = None  # Of its type, constants and fingerprint.
+    fingerprinted: bool = False
+    key: Key | None = None  # Expected while it waits, final once it is done; None cannot be cached.
+    entry: Entry | None = None
+    task: Task | None = None
+    consumers: int = 0
+    holds_parents: bool = False
+
+    def eager_inputs(self) -> list[str]:
+        return [name for name in self.links if not self.inputs[name].lazy]
+
+
+class Graph:
+    def __init__(self, prompt: Prompt, registry: Registry, root: Scope) -> None:
+        self.prompt = prompt
+        self._registry, self._root = registry, root
+        self._nodes: dict[str, Node] = {}
+        self._keeps_values = False
+
+    def __getitem__(self, node_id: str) -> Node:
+        if node_id not in self._nodes:
+            if node_id not in self.prompt:
+                raise LookupError(f"A link leads to node {node_id!r}, which does not exist.")
+            data = self.prompt[node_id]
+            given = {name: read_value(value) for name, value in data["inputs"].items()}
+            self._add(NodeRef(node_id, data["class_type"], node_id, node_id), given, self._root)
+        return self._nodes[node_id]
+
+    def source(self, link: Link) -> Node:
+        node = self[link.node]
+        if not 0 <= link.slot < len(node.spec.outputs):
+            raise LookupError(f"A link leads to output {link.slot} of {node.spec.type}, which does not exist.")
+        return node
+
+    def parent(self, node: Node, name: str) -> Node:
+        return self._nodes[node.links[name].node]
+
+    def values(self, link: Link) -> list[Any]:
+        entry = self._nodes[link.node].entry
+        assert entry is not None, f"the values of node {link.node} were released early"
+        return entry.outputs[link.slot]
+
+    def open(self, subgraph: Subgraph, parent: NodeRef, scope: Scope) -> None:
+        for new in subgraph.nodes:
+            if new.id in self._nodes or new.id in self.prompt:
+                raise ValueError(f"The subgraph's node id {new.id!r} is taken.")
+            ref = NodeRef(new.id, new.type, new.display_id or parent.display_id, parent.real_id, parent.id)
+            scope.members.append(self._add(ref, new.inputs, scope))
+
+    def close(self, scope: Scope) -> None:
+        for node in scope.members:
+            self.release_parents(node)
+        for node in scope.members:
+            del self._nodes[node.ref.id]
+
+    def clear(self) -> None:
+        """Free all values now, as nodes and tasks refer to each other and would wait for the garbage collector."""
+        for node in self._nodes.values():
+            node.entry = node.task = None
+        self._nodes.clear()
+
+    def hold_parents(self, node: Node) -> None:
+        for link in node.links.values():
+            self[link.node].consumers += 1
+        node.holds_parents = True
+
+    def release_parents(self, node: Node) -> None:
+        """Note that the node will not read its inputs again."""
+        self.release(self._let_go(node))
+
+    def release(self, sources: Iterable[Node]) -> None:
+        """Take one consumer from each node, and free the values that nothing else can ask for."""
+        stack = list(sources)
+        while stack:
+            node = stack.pop()
+            node.consumers -= 1
+            if not node.consumers and not self._keeps_values and (node.task is None or node.task.done):
+                # A subgraph that links to it after all will have it planned again.
+                node.entry, node.task, node.order = None, None, -1
+                stack += self._let_go(node)
+
+    def drop_unless_consumed(self, node: Node) -> None:
+        """Free the values of a node that ran only for its effects."""
+        if not node.consumers and not self._keeps_values:
+            node.entry, node.task, node.order = None, None, -1
+
+    def _let_go(self, node: Node) -> list[Node]:
+        if not node.holds_parents:
+            return []
+        node.holds_parents = False
+        return [self._nodes[link.node] for link in node.links.values() if link.node in self._nodes]
+
+    def _add(self, ref: NodeRef, given: Mapping[str, Any], scope: Scope) -> Node:
+        spec = self._registry.get(ref.type)
+        node = self._nodes[ref.id] = Node(ref, spec, scope, flatten(spec.inputs, given), {}, {})
+        for name, item in node.inputs.items():
+            if name not in given:
+                continue
+            if isinstance(given[name], Link) and not item.raw_link:
+                node.links[name] = given[name]
+            else:
+                node.constants[name] = given[name]
+            self._keeps_values |= item.raw_link
+        # A node that sees the graph can link to any part of it later.
+        self._keeps_values |= spec.reads_graph
+        return node

@@ -1,0 +1,112 @@
+"""Works out cache keys ahead of execution, so that cached parts of a graph are never visited.
+
+A key is a digest of a node's type, constants and fingerprint and of its parents' keys. Of lazy parents, only those
+that it asked for last time count, as with a build system's recorded dependencies.
+"""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from hashlib import blake2b
+from typing import Any
+
+from execution.cache import Cache, Entry, Key
+from execution.calls import Caller, spread
+from execution.failures import NodeFailure
+from execution.graph import Graph, Node
+from execution.links import Link
+from execution.plain import find_flaw
+from execution.scheduler import Steps, Waiting
+
+log = logging.getLogger(__name__)
+
+
+def digest(*parts: Any) -> Key | None:
+    """A key that depends on all parts. One that is None, and so unknown, makes it None too."""
+    if None in parts:
+        return None
+    return blake2b(repr(parts).encode(errors="backslashreplace"), digest_size=16).digest()
+
+
+class Planner:
+    def __init__(
+        self, graph: Graph, cache: Cache, caller: Caller, in_flight: Mapping[Key, asyncio.Future[None]]
+    ) -> None:
+        self.run = cache.begin_run()
+        self._graph, self._cache, self._caller, self._in_flight = graph, cache, caller, in_flight
+        self._order = itertools.count()
+
+    def plan(self, goals: Iterable[Node]) -> Steps[list[Node]]:
+        """Key the goals and their ancestors, and pin what is cached. Returns the nodes that were new."""
+        planned = list(self._parents_first(goals))
+        for node in planned:
+            yield from self.fingerprint(node)
+            key = self.eager_key(node)
+            if key and len(node.eager_inputs()) < len(node.links):
+                requested = self._cache.requested(key)
+                key = None if requested is None else self.extend_key(key, node, requested)
+            if key and key in self._in_flight:  # An earlier run is still writing this very result.
+                yield Waiting(asyncio.shield(self._in_flight[key]))
+            node.key, node.entry = key, self.lookup(key)
+        return planned
+
+    def lookup(self, key: Key | None) -> Entry | None:
+        return self._cache.get(key, self.run)
+
+    def eager_key(self, node: Node) -> Key | None:
+        return self.extend_key(node.own_key, node, node.eager_inputs())
+
+    def extend_key(self, key: Key | None, node: Node, names: Iterable[str]) -> Key | None:
+        parts: list[Any] = []
+        for name in names:
+            parts += name, self._graph.parent(node, name).key, node.links[name].slot
+        return digest(key, *parts) if parts else key
+
+    def fingerprint(self, node: Node) -> Steps[None]:
+        """Set the node's own key, unless its fingerprint reads a link whose value is still to come."""
+        if node.fingerprinted:
+            return
+        function = node.spec.fingerprint
+        prints: list[Any] | None = []
+        if function:
+            linked = [name for name in node.eager_inputs() if function.takes(name)]
+            if any(self._graph.parent(node, name).entry is None for name in linked):
+                return
+            inputs = {name: [value] for name, value in node.constants.items()}
+            inputs |= {name: self._graph.values(node.links[name]) for name in linked}
+            try:
+                calls = yield from self._caller.call_each(node, function, spread(inputs, node.spec.whole_lists))
+                prints = [value for _, value in calls]
+            except NodeFailure as failure:
+                log.debug("No fingerprint: %s", failure)  # The node will run, and report what is wrong.
+                prints = None
+            node.scope.self_contained = False
+        node.own_key, node.fingerprinted = own_key(node, None if find_flaw(prints) else prints), True
+
+    def _parents_first(self, goals: Iterable[Node]) -> Iterator[Node]:
+        stack = [(goal, False) for goal in reversed(list(goals))]
+        entered = set()
+        while stack:
+            node, parents_seen = stack.pop()
+            if parents_seen:
+                node.order = next(self._order)
+                yield node
+            elif node.order < 0 and node not in entered:
+                entered.add(node)
+                parents = [self._graph.source(link) for link in node.links.values()]
+                self._graph.hold_parents(node)
+                stack.append((node, True))
+                stack += [(parent, False) for parent in reversed(parents)]
+
+
+def own_key(node: Node, prints: list[Any] | None) -> Key | None:
+    spec = node.spec
+    parts: list[Any] = [spec.type, spec.version, prints, list(node.links)]
+    if "UNIQUE_ID" in spec.execute.hidden.values():
+        parts.append(node.ref.id)
+    for name, value in node.constants.items():
+        # Only a subgraph can hold objects. What made them is the node that expanded, whose key is the salt.
+        is_object = node.ref.parent_id is not None and not isinstance(value, Link) and find_flaw(value)
+        parts.append(digest(node.scope.salt, node.ref.id, name) if is_object else (name, value))
+    return digest(*parts)
