@@ -1,0 +1,143 @@
+"""The convolutional autoencoder of Stable Diffusion (Rombach et al. 2022), under its checkpoints' names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from comfy_models.blocks.functions import attention, to_grid, to_tokens
+from comfy_models.blocks.layers import Conv, GroupNorm, Linear, Upsample
+from comfy_models.weights import Weights, count
+
+EPS = 1e-6
+
+
+@dataclass(frozen=True)
+class AutoencoderConfig:
+    widths: tuple[int, ...]  # From the picture's size down to the latent's.
+    blocks: int  # At each size of the encoder; the decoder has one more.
+    channels: int
+
+    @classmethod
+    def read(cls, weights: Weights) -> Self:
+        levels = range(count(weights, "decoder.up."))
+        return cls(
+            widths=tuple(weights[f"decoder.up.{level}.block.0.conv1.weight"].shape[0] for level in levels),
+            blocks=count(weights, "decoder.up.0.block.") - 1,
+            channels=weights["decoder.conv_in.weight"].shape[1],
+        )
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.norm1, self.conv1 = GroupNorm(inputs, EPS), Conv(inputs, outputs)
+        self.norm2, self.conv2 = GroupNorm(outputs, EPS), Conv(outputs, outputs)
+        self.nin_shortcut = Conv(inputs, outputs, 1) if inputs != outputs else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        h = self.conv1(F.silu(self.norm1(x), inplace=True))
+        h = F.silu(self.norm2(h), inplace=True)
+        return self.conv2(h).add_(self.nin_shortcut(x))
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = GroupNorm(width, EPS)
+        self.qkv = Linear(width, 3 * width, fuses=("q", "k", "v"))
+        self.proj_out = Linear(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = self.qkv(to_tokens(self.norm(x))).chunk(3, dim=-1)
+        return to_grid(self.proj_out(attention(q, k, v, heads=1)), x).add_(x)
+
+
+class Middle(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.block_1, self.attn_1, self.block_2 = Residual(width, width), Attention(width), Residual(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.block_2(self.attn_1(self.block_1(x)))
+
+
+class Downsample(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.conv = Conv(width, width, stride=2, padding=0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv(F.pad(x, (0, 1, 0, 1)))
+
+
+class Level(nn.Module):
+    def __init__(self, inputs: int, outputs: int, blocks: int, down: bool = False, up: bool = False) -> None:
+        super().__init__()
+        self.block = nn.ModuleList(Residual(outputs if index else inputs, outputs) for index in range(blocks))
+        self.downsample = Downsample(outputs) if down else None
+        self.upsample = Upsample(outputs) if up else None
+
+    def parts(self) -> list[nn.Module]:
+        return [*self.block, *filter(None, [self.downsample, self.upsample])]
+
+
+def run_levels(levels: Sequence[nn.Module], first: nn.Module, x: Tensor) -> Tensor:
+    """In one loop, so that no caller holds on to an earlier activation: at full size each takes gigabytes."""
+    for part in [first, *(part for level in levels if isinstance(level, Level) for part in level.parts())]:
+        x = part(x)
+    return x
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: AutoencoderConfig) -> None:
+        super().__init__()
+        widths, last = config.widths, len(config.widths) - 1
+        self.conv_in = Conv(3, widths[0])
+        self.down = nn.ModuleList(
+            Level(widths[max(level - 1, 0)], width, config.blocks, down=level < last)
+            for level, width in enumerate(widths)
+        )
+        self.mid = Middle(widths[-1])
+        self.norm_out, self.conv_out = GroupNorm(widths[-1], EPS), Conv(widths[-1], 2 * config.channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.mid(run_levels(list(self.down), self.conv_in, x))
+        return self.conv_out(F.silu(self.norm_out(x), inplace=True))
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: AutoencoderConfig) -> None:
+        super().__init__()
+        widths, last = config.widths, len(config.widths) - 1
+        self.conv_in = Conv(config.channels, widths[-1])
+        self.mid = Middle(widths[-1])
+        self.up = nn.ModuleList(
+            Level(widths[min(level + 1, last)], width, config.blocks + 1, up=level > 0)
+            for level, width in enumerate(widths)
+        )
+        self.norm_out, self.conv_out = GroupNorm(widths[0], EPS), Conv(widths[0], 3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = run_levels(list(self.up)[::-1], self.mid, self.conv_in(x))
+        return self.conv_out(F.silu(self.norm_out(x), inplace=True))
+
+
+class Autoencoder(nn.Module):
+    """Pictures are [batch, 3, height, width] in -1..1."""
+
+    def __init__(self, config: AutoencoderConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.encoder, self.decoder = Encoder(config), Decoder(config)
+        self.quant_conv = Conv(2 * config.channels, 2 * config.channels, 1)
+        self.post_quant_conv = Conv(config.channels, config.channels, 1)
+
+    def encode(self, pictures: Tensor) -> Tensor:
+        """The mean of the latent distribution."""
+        return self.quant_conv(self.encoder(pictures))[:, : self.config.channels]
+
+    def decode(self, latents: Tensor) -> Tensor:
+        return self.decoder(self.post_quant_conv(latents))

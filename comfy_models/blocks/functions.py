@@ -1,0 +1,30 @@
+"""The parts of networks that have no weights."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, heads: int, causal: bool = False) -> Tensor:
+    """All are [batch, tokens, heads * width], as is the result."""
+    q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
+    return F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2)
+
+
+def sinusoids(values: Tensor, width: int) -> Tensor:
+    """Each value as cosines, then sines, of geometrically falling frequencies: [..., width] in float32."""
+    half = width // 2
+    frequencies = torch.exp(-math.log(10_000) * torch.arange(half, dtype=torch.float32, device=values.device) / half)
+    angles = values[..., None].float() * frequencies
+    return torch.cat([angles.cos(), angles.sin()], dim=-1)
+
+
+def to_tokens(x: Tensor) -> Tensor:
+    """[batch, channels, height, width] as [batch, tokens, channels], which copies nothing if channels are last."""
+    return x.permute(0, 2, 3, 1).flatten(1, 2)
+
+
+def to_grid(tokens: Tensor, like: Tensor) -> Tensor:
+    return tokens.unflatten(1, like.shape[2:]).permute(0, 3, 1, 2)

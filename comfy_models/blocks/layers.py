@@ -1,0 +1,97 @@
+"""Layers with weights. Each computes in its input's dtype, whatever its weights are stored in."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from comfy_models.blocks import onednn
+
+
+def frozen(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape), requires_grad=False)
+
+
+def cast(weight: Tensor | None, like: Tensor) -> Tensor | None:
+    return weight if weight is None else weight.to(like.dtype)
+
+
+class Layer(nn.Module):
+    """`fuses` names the sibling layers of a checkpoint whose weights, stacked, are this layer's."""
+
+    fuses: tuple[str, ...] = ()
+
+    def arrange(self, weight: Tensor) -> Tensor:
+        """The loaded weight in the layout that is fastest where it lies."""
+        return weight
+
+
+class Linear(Layer):
+    def __init__(self, inputs: int, outputs: int, bias: bool = True, fuses: tuple[str, ...] = ()) -> None:
+        super().__init__()
+        self.fuses = fuses
+        self.weight = frozen(outputs, inputs)
+        self.bias = frozen(outputs) if bias else None
+
+    def arrange(self, weight: Tensor) -> Tensor:
+        return onednn.pack_linear(weight) if onednn.suits(weight) else weight
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.weight.is_mkldnn:
+            return onednn.linear(x, self.weight, self.bias)
+        return F.linear(x, self.weight.to(x.dtype), cast(self.bias, x))
+
+
+class Conv(Layer):
+    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1, padding: int | None = None) -> None:
+        super().__init__()
+        self.stride, self.padding = stride, size // 2 if padding is None else padding
+        self.weight = frozen(outputs, inputs, size, size)
+        self.bias = frozen(outputs)
+
+    def arrange(self, weight: Tensor) -> Tensor:
+        if onednn.suits(weight):
+            return onednn.pack_conv(weight, self.stride, self.padding)
+        return weight.contiguous(memory_format=torch.channels_last)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.weight.is_mkldnn:
+            return onednn.conv(x, self.weight, self.bias, self.stride, self.padding)
+        return F.conv2d(x, self.weight.to(x.dtype), cast(self.bias, x), self.stride, self.padding)
+
+
+class Upsample(nn.Module):
+    """Nearest-neighbour enlargement, then a convolution."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.conv = Conv(width, width)
+
+    def forward(self, x: Tensor, size: tuple[int, ...] | None = None) -> Tensor:
+        return self.conv(F.interpolate(x, size or (2 * x.shape[2], 2 * x.shape[3]), mode="nearest"))
+
+
+class LayerNorm(Layer):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight, self.bias = frozen(width), frozen(width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.layer_norm(x, x.shape[-1:], cast(self.weight, x), cast(self.bias, x))
+
+
+class GroupNorm(Layer):
+    def __init__(self, width: int, eps: float = 1e-5) -> None:
+        super().__init__()
+        self.eps = eps
+        self.weight, self.bias = frozen(width), frozen(width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.group_norm(x, 32, cast(self.weight, x), cast(self.bias, x), self.eps)
+
+
+class Table(Layer):
+    """One vector for each token or position."""
+
+    def __init__(self, rows: int, width: int) -> None:
+        super().__init__()
+        self.weight = frozen(rows, width)

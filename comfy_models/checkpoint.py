@@ -1,0 +1,37 @@
+"""Opens a single-file checkpoint. Only its header is read; each network loads when it is first used."""
+
+from functools import partial
+
+from comfy_models.autoencoder import Autoencoder, AutoencoderConfig
+from comfy_models.device import Device
+from comfy_models.families import FAMILIES
+from comfy_models.model import Model
+from comfy_models.network import Network, WeightFile
+from comfy_models.text.encoder import TextEncoder
+from comfy_models.vae import Vae
+from comfy_models.weights import ModelFileError, map_file, under
+
+__all__ = ["WeightFile", "open_checkpoint"]
+DENOISER_PREFIX = "model.diffusion_model."
+
+
+def open_checkpoint(file: WeightFile, device: Device) -> tuple[Model, TextEncoder, Vae]:
+    weights = map_file(file.path)
+    if not (denoiser := under(weights, DENOISER_PREFIX)):
+        raise ModelFileError(file.path, "it is not a checkpoint, since it holds no diffusion model.")
+    if (family := next((family for family in FAMILIES if family.recognises(denoiser)), None)) is None:
+        supported = " and ".join(family.name for family in FAMILIES)
+        raise ModelFileError(file.path, f"its kind of model is not supported; {supported} text-to-image models are.")
+    try:
+        levels = family.levels(weights)
+    except ValueError as error:
+        raise ModelFileError(file.path, f"{error}.") from None
+    network = Network(file, "diffusion model", "denoiser", partial(under, prefix=DENOISER_PREFIX), family.build)
+    autoencoder = Network(
+        file,
+        "VAE",
+        "vae",
+        partial(under, prefix="first_stage_model."),
+        lambda w: Autoencoder(AutoencoderConfig.read(w)),
+    )
+    return Model(family, network, levels, device), TextEncoder(family.towers(file), device), Vae(autoencoder, device)

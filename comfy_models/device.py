@@ -1,0 +1,92 @@
+"""The device that networks run on: which one, in what precision, and what is loaded there."""
+
+import gc
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import psutil
+import torch
+
+from comfy_models.network import Network, Role
+from comfy_models.residency import Residency
+from comfy_models.weights import M
+
+T = TypeVar("T")
+Precision = Literal["auto", "fp32", "fp16"]
+WORKING_SHARE = 0.15  # Of the device's memory, kept free of weights for activations.
+
+
+def choose_device(cpu: bool) -> torch.device:
+    if not cpu and torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("mps" if not cpu and torch.backends.mps.is_available() else "cpu")
+
+
+def choose_dtypes(device: torch.device, precision: Precision) -> dict[Role, torch.dtype]:
+    """How weights are stored. Text encoders compute in float32 all the same, and the VAE overflows in float16."""
+    generation = torch.cuda.get_device_capability(device)[0] if device.type == "cuda" else 0
+    is_half = precision == "fp16" or (precision == "auto" and (generation >= 7 or device.type == "mps"))
+    return {
+        "denoiser": torch.float16 if is_half else torch.float32,
+        "text": torch.float16 if is_half else torch.float32,
+        "vae": torch.bfloat16 if is_half and generation >= 8 else torch.float32,
+    }
+
+
+class Device:
+    """Used from one thread, apart from `describe`."""
+
+    def __init__(self, cpu: bool = False, precision: Precision = "auto") -> None:
+        self.where = choose_device(cpu)
+        self.dtypes = choose_dtypes(self.where, precision)
+        if self.where.type == "cuda" and precision == "fp32":
+            torch.backends.cudnn.allow_tf32 = False
+        self._residency = Residency(lambda: self._memory()[0], int(self._memory()[1] * WORKING_SHARE))
+
+    def run(self, network: Network[M], work: Callable[[M], T]) -> T:
+        """Do some work with the network loaded. If memory runs out, it is tried again with nothing else loaded."""
+        with torch.inference_mode():
+            try:
+                return work(self._load(network))
+            except torch.OutOfMemoryError:
+                if not self._residency.clear(keep=network.key):
+                    raise
+            self._return_memory()
+            return work(self._load(network))
+
+    def unload(self) -> None:
+        self._residency.clear()
+        self._return_memory()
+
+    def describe(self) -> dict[str, Any]:
+        free, total = self._memory()
+        is_cuda = self.where.type == "cuda"
+        reserved = torch.cuda.memory_reserved(self.where) if is_cuda else total
+        return {
+            "name": f"{self.where} {torch.cuda.get_device_name(self.where)}" if is_cuda else self.where.type,
+            "type": self.where.type,
+            "index": self.where.index,
+            "vram_total": total,
+            "vram_free": free,
+            "torch_vram_total": reserved,
+            "torch_vram_free": reserved - torch.cuda.memory_allocated(self.where) if is_cuda else free,
+        }
+
+    def _load(self, network: Network[M]) -> M:
+        dtype = self.dtypes[network.role]
+        return self._residency.get(network.key, lambda: network.load(self.where, dtype, self._residency.make_room))
+
+    def _memory(self) -> tuple[int, int]:
+        """Bytes free, counting what torch holds unused, and bytes in all."""
+        if self.where.type == "cuda":
+            free, total = torch.cuda.mem_get_info(self.where)
+            return free + torch.cuda.memory_reserved(self.where) - torch.cuda.memory_allocated(self.where), total
+        memory = psutil.virtual_memory()
+        return memory.available, memory.total
+
+    def _return_memory(self) -> None:
+        gc.collect()
+        if self.where.type == "cuda":
+            torch.cuda.empty_cache()
+        elif self.where.type == "mps":
+            torch.mps.empty_cache()

@@ -1,0 +1,35 @@
+"""Stable Diffusion 1.x."""
+
+from comfy_models.latents import LatentFormat
+from comfy_models.model import Family
+from comfy_models.network import WeightFile
+from comfy_models.noise_levels import NoiseLevels
+from comfy_models.text.clip import clip_l
+from comfy_models.text.encoder import Tower
+from comfy_models.text.tokenizer import END
+from comfy_models.unet import UNet, UNetConfig, is_plain_unet
+from comfy_models.weights import Weights
+
+
+def recognises(weights: Weights) -> bool:
+    # SD 2 has the same outline, but linear layers where this has 1x1 convolutions.
+    projections = [tensor for name, tensor in weights.items() if name.endswith("proj_in.weight")]
+    return is_plain_unet(weights) and "label_emb.0.0.weight" not in weights and projections[0].ndim == 4
+
+
+def towers(file: WeightFile) -> tuple[Tower, ...]:
+    return (Tower(clip_l(file, "cond_stage_model.transformer."), "clip_l", padding=END, layer=-1, normalise=True),)
+
+
+SD15 = Family(
+    name="SD 1.5",
+    recognises=recognises,
+    build=lambda weights: UNet(UNetConfig.read(weights, heads=8)),
+    latents=LatentFormat(
+        0.18215,
+        ((0.3512, 0.2297, 0.3227), (0.325, 0.4974, 0.235), (-0.2829, 0.1762, 0.2721), (-0.212, -0.2616, -0.7177)),
+    ),
+    levels=lambda checkpoint: NoiseLevels.stable_diffusion(),
+    towers=towers,
+    inputs=lambda text, conditions, shape: [text],
+)

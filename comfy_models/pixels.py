@@ -1,0 +1,73 @@
+"""Operations on pictures, which are float tensors [batch, height, width, channels] in 0..1."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+
+def from_levels(levels: NDArray[Any]) -> Tensor:
+    """Unsigned integers as fractions of their range. Floats stay as they are."""
+    values = torch.from_numpy(levels.astype(np.float32))
+    return values.div_(np.iinfo(levels.dtype).max) if levels.dtype.kind == "u" else values
+
+
+def to_levels(picture: Tensor) -> NDArray[np.uint8]:
+    """Eight bits a channel, truncated and not rounded."""
+    return (picture.cpu().float() * 255).clamp_(0, 255).to(torch.uint8).contiguous().numpy()
+
+
+def solid(batch: int, height: int, width: int, colour: tuple[float, ...]) -> Tensor:
+    return torch.tensor(colour, dtype=torch.float32).expand(batch, height, width, -1).contiguous()
+
+
+def crop_to_aspect(pictures: Tensor, aspect: float) -> Tensor:
+    """Cut equal margins off the longer direction, leaving at least one pixel."""
+    height, width = pictures.shape[1:3]
+    ratio = aspect / (width / height)
+    left = min(round((width - width * ratio) / 2), (width - 1) // 2) if ratio < 1 else 0
+    top = min(round((height - height * ((width / height) / aspect)) / 2), (height - 1) // 2) if ratio > 1 else 0
+    return pictures[:, top : height - top, left : width - left]
+
+
+def resize(pictures: Tensor, width: int, height: int, method: str, crop: bool = False) -> Tensor:
+    if crop:
+        pictures = crop_to_aspect(pictures, width / height)
+    if method != "lanczos":
+        return F.interpolate(pictures.movedim(-1, 1), (height, width), mode=method).movedim(1, -1)
+    resized = [
+        Image.fromarray(to_levels(picture.squeeze(-1))).resize((width, height), Image.Resampling.LANCZOS)
+        for picture in pictures
+    ]
+    return from_levels(np.stack([np.atleast_3d(np.asarray(picture)) for picture in resized]))
+
+
+def soft_light(base: Tensor, light: Tensor) -> Tensor:
+    """As the W3C's compositing specification defines it."""
+    lifted = torch.where(base <= 0.25, ((16 * base - 12) * base + 4) * base, base.sqrt())
+    return base + (2 * light - 1) * torch.where(light <= 0.5, base * (1 - base), lifted - base)
+
+
+BLEND_MODES: Mapping[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "normal": lambda a, b: b,
+    "multiply": torch.mul,
+    "screen": lambda a, b: 1 - (1 - a) * (1 - b),
+    "overlay": lambda a, b: torch.where(a <= 0.5, 2 * a * b, 1 - 2 * (1 - a) * (1 - b)),
+    "soft_light": soft_light,
+    "difference": torch.sub,
+}
+
+
+def blend(base: Tensor, layer: Tensor, mode: str, opacity: float) -> Tensor:
+    """The layer is first fitted to the base's channels and size."""
+    _, height, width, channels = base.shape
+    if layer.shape[-1] != channels:
+        layer = F.pad(layer, (0, channels - layer.shape[-1]), value=1.0)
+    if layer.shape[1:3] != (height, width):
+        layer = resize(layer, width, height, "bicubic", crop=True)
+    return (base * (1 - opacity) + BLEND_MODES[mode](base, layer) * opacity).clamp_(0, 1)

@@ -1,0 +1,80 @@
+"""Replays a network as a CUDA graph, which saves launching its kernels one by one."""
+
+import logging
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+log = logging.getLogger(__name__)
+Forward = Callable[..., Tensor]
+Capture = Callable[[Callable[[], Tensor]], Callable[[], Tensor]]
+KEPT_SHAPES = 2  # Each graph keeps its activations allocated. Two serve a prompt whose texts differ in length.
+TOLERANCE = 1e-2  # Relative distance from the plain result, beyond which a graph is not trusted.
+
+
+def capture_cuda(call: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    """Record a call that reads fixed buffers. The function returned repeats it, always into the same tensor."""
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        call()  # Libraries set up their workspaces per stream, which they cannot do while being recorded.
+    torch.cuda.current_stream().wait_stream(stream)
+    graph = torch.cuda.CUDAGraph()
+    # Other threads may query the device meanwhile.
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        output = call()
+
+    def repeat() -> Tensor:
+        graph.replay()
+        return output
+
+    return repeat
+
+
+@dataclass
+class Recording:
+    repeat: Callable[[], Tensor]
+    buffers: list[Tensor]
+    sources: list[Tensor]  # What each buffer was last copied from.
+
+    def __call__(self, inputs: Sequence[Tensor]) -> Tensor:
+        for buffer, source, tensor in zip(self.buffers, self.sources, inputs, strict=True):
+            if tensor is not source:  # Text keys and values stay the same for a whole run.
+                buffer.copy_(tensor)
+        self.sources = list(inputs)
+        return self.repeat().clone()
+
+
+class Replay:
+    """Records a function of tensors once for each set of shapes. Callers must not change inputs in place."""
+
+    def __init__(self, capture: Capture = capture_cuda) -> None:
+        self._capture = capture
+        self._recordings: dict[Hashable, Recording | None] = {}
+
+    def __call__(self, forward: Forward, *inputs: Tensor) -> Tensor:
+        shapes = tuple((tensor.shape, tensor.dtype) for tensor in inputs)
+        if shapes in self._recordings:
+            recording = self._recordings[shapes]
+            return recording(inputs) if recording else forward(*inputs)
+        if len(self._recordings) >= KEPT_SHAPES:
+            del self._recordings[next(iter(self._recordings))]
+        plain = forward(*inputs)
+        self._recordings[shapes] = self._record(forward, inputs, plain)
+        return plain
+
+    def _record(self, forward: Forward, inputs: Sequence[Tensor], plain: Tensor) -> Recording | None:
+        try:
+            buffers = [tensor.clone() for tensor in inputs]
+            recording = Recording(self._capture(partial(forward, *buffers)), buffers, list(inputs))
+            distance = torch.dist(recording(inputs).float(), plain.float())
+        except RuntimeError as error:
+            log.warning("Running without a CUDA graph, which could not be recorded: %s", error)
+            return None
+        if not distance <= TOLERANCE * plain.float().norm():
+            log.warning("Running without a CUDA graph, whose result differed from the plain one")
+            return None
+        return recording

@@ -1,0 +1,59 @@
+"""Drives a sampler with a guided model."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from comfy_models.blocks.denoiser import Denoiser
+from comfy_models.model import Conditioning, Model
+from comfy_models.sampling.guidance import Guide
+from comfy_models.sampling.samplers import SAMPLERS, Sampling
+from comfy_models.sampling.schedulers import schedule
+
+OnStep = Callable[[int, int, Tensor], None]  # Steps done, steps in all, and the denoised latent so far.
+
+
+def sample(
+    model: Model,
+    latents: Tensor,
+    positive: Conditioning,
+    negative: Conditioning,
+    *,
+    seed: int,
+    steps: int,
+    cfg: float,
+    sampler: str,
+    scheduler: str,
+    denoise: float,
+    on_step: OnStep,
+) -> Tensor:
+    """Latents go in and come out in the VAE's units, on the CPU."""
+    if not (sigmas := schedule(model.levels, scheduler, steps, denoise)):
+        return latents
+    scale = model.family.latents.scale
+    # Drawn on the CPU, so that a seed starts from the same noise on every device.
+    noise = torch.randn(latents.shape, generator=torch.Generator().manual_seed(seed))
+    start = model.levels.add_noise(latents * scale, noise, sigmas[0])
+
+    def work(denoiser: Denoiser) -> Tensor:
+        guide = Guide(model, denoiser, latents.shape, positive, negative, cfg)
+        sampling = SAMPLERS[sampler](start.to(model.device.where), sigmas, seed)
+        return drive(sampling, guide, len(sigmas) - 1, on_step).cpu() / scale
+
+    return model.device.run(model.network, work)
+
+
+def drive(sampling: Sampling, guide: Callable[[Tensor, float], Tensor], steps: int, on_step: OnStep) -> Tensor:
+    query, reported = next(sampling), 0
+    while True:
+        denoised = guide(query.x, query.sigma)
+        if query.step >= reported:
+            reported = query.step + 1
+            if not denoised.is_cpu:  # Or progress and cancelling would run far ahead of the device.
+                torch.accelerator.synchronize(denoised.device)
+            on_step(reported, steps, denoised)
+        try:
+            query = sampling.send(denoised)
+        except StopIteration as finished:
+            return finished.value

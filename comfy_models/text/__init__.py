@@ -1,0 +1,1 @@
+"""Turns prompts into the vectors that guide a model."""

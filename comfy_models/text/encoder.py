@@ -1,0 +1,104 @@
+"""Encodes a prompt of any length, with weights, through one or more CLIP models."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from comfy_models.device import Device
+from comfy_models.network import Network
+from comfy_models.text.clip import Clip
+from comfy_models.text.embeddings import read_embedding
+from comfy_models.text.syntax import Span, parse
+from comfy_models.text.tokenizer import END, START, tokenize
+
+log = logging.getLogger(__name__)
+Token = tuple[int | Tensor, float]  # An id or a learned vector, and its weight.
+FindEmbedding = Callable[[str], Path | None]
+ROOM = Clip.LENGTH - 2  # Tokens between a chunk's start and end markers.
+SHORT_SPAN = 8  # A span with fewer tokens than this is never cut between two chunks.
+CHUNKS_AT_ONCE = 16
+
+
+def pack(spans: Iterable[Sequence[Token]]) -> list[list[Token]]:
+    chunks: list[list[Token]] = [[]]
+    for span in spans:
+        if len(span) < SHORT_SPAN and len(chunks[-1]) + len(span) > ROOM:
+            chunks.append([])
+        for token in span:
+            if len(chunks[-1]) == ROOM:
+                chunks.append([])
+            chunks[-1].append(token)
+    return chunks
+
+
+@dataclass(frozen=True)
+class Tower:
+    """One CLIP model, and how a family reads it."""
+
+    network: Network[Clip]
+    name: str  # Its key in embedding files.
+    padding: int
+    layer: int
+    normalise: bool
+
+    def chunks(self, spans: Sequence[Span], width: int, find: FindEmbedding) -> list[list[Token]]:
+        return pack(tokens for span in spans for tokens in self._tokens(span, width, find))
+
+    def encode(self, model: Clip, chunks: list[list[Token]]) -> tuple[Tensor, Tensor]:
+        """[1, 77 * chunks, width], and the first chunk's summary."""
+        is_weighted = any(weight != 1 for chunk in chunks for _, weight in chunk)
+        rows = [self._frame(chunk) for chunk in ([*chunks, []] if is_weighted else chunks)]
+        end = next(index for index, (token, _) in enumerate(rows[0]) if isinstance(token, int) and token == END)
+        results = [model(batch, self.layer, end) for batch in embed(model, rows).split(CHUNKS_AT_ONCE)]
+        hidden = torch.cat([states for states, _ in results])
+        if self.normalise:
+            hidden = model.final_layer_norm(hidden)
+        if is_weighted:
+            # A weight scales a vector's distance from the empty prompt's vector at the same position.
+            weights = hidden.new_tensor([[weight for _, weight in row] for row in rows[:-1]])
+            hidden = torch.lerp(hidden[-1:], hidden[:-1], weights[..., None])
+        return hidden.flatten(0, 1)[None].cpu(), results[0][1].cpu()
+
+    def _frame(self, chunk: list[Token]) -> list[Token]:
+        return [(START, 1.0), *chunk, (END, 1.0), *[(self.padding, 1.0)] * (ROOM - len(chunk))]
+
+    def _tokens(self, span: Span, width: int, find: FindEmbedding) -> Iterator[list[Token]]:
+        if not span.is_embedding:
+            yield [(token, span.weight) for token in tokenize(span.text)]
+        elif (path := find(span.text)) is None:
+            log.warning("There is no embedding %r; leaving it out", span.text)
+        elif (vectors := read_embedding(path, self.name)).shape[1] != width:
+            log.warning("The embedding %r is not for %s; leaving it out", span.text, self.network.name)
+        else:
+            yield [(vector, span.weight) for vector in vectors]
+
+
+def embed(model: Clip, rows: list[list[Token]]) -> Tensor:
+    table = model.token_embedding.weight
+    ids = [[token if isinstance(token, int) else 0 for token, _ in row] for row in rows]
+    vectors = table[torch.tensor(ids, device=table.device)].float()
+    for row_vectors, row in zip(vectors, rows, strict=True):
+        for position, (token, _) in enumerate(row):
+            if isinstance(token, Tensor):
+                row_vectors[position] = token
+    return vectors
+
+
+@dataclass(frozen=True)
+class TextEncoder:
+    towers: tuple[Tower, ...]
+    device: Device
+
+    def encode(self, prompt: str, find: FindEmbedding) -> tuple[Tensor, Tensor]:
+        """The towers' vectors side by side, and the last tower's summary."""
+        spans = list(parse(prompt))
+        results = [self._encode_with(tower, spans, find) for tower in self.towers]
+        length = min(hidden.shape[1] for hidden, _ in results)
+        return torch.cat([hidden[:, :length] for hidden, _ in results], dim=-1), results[-1][1]
+
+    def _encode_with(self, tower: Tower, spans: list[Span], find: FindEmbedding) -> tuple[Tensor, Tensor]:
+        return self.device.run(tower.network, lambda m: tower.encode(m, tower.chunks(spans, m.config.width, find)))

@@ -1,0 +1,245 @@
+"""The UNet of Stable Diffusion (Rombach et al. 2022) and SDXL (Podell et al. 2023), under its checkpoints' names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from comfy_models.blocks.denoiser import Denoiser
+from comfy_models.blocks.functions import attention, sinusoids, to_grid, to_tokens
+from comfy_models.blocks.layers import Conv, GroupNorm, LayerNorm, Linear, Upsample
+from comfy_models.weights import Weights, count, under
+
+Kind = Literal["conv", "residual", "transformer", "down", "up"]
+
+
+@dataclass(frozen=True)
+class Part:
+    kind: Kind
+    inputs: int
+    outputs: int
+    depth: int = 0
+
+
+Stage = tuple[Part, ...]
+# The weight by which each kind of part is recognised.
+TELLTALES: dict[Kind, str] = {
+    "conv": "weight",
+    "residual": "in_layers.2.weight",
+    "transformer": "proj_in.weight",
+    "down": "op.weight",
+    "up": "conv.weight",
+}
+
+
+@dataclass(frozen=True)
+class UNetConfig:
+    down: tuple[Stage, ...]
+    middle: Stage
+    up: tuple[Stage, ...]
+    channels: int
+    text_width: int
+    label_width: int
+    heads: int | None = None  # Without a fixed number, each head is 64 wide.
+
+    @property
+    def width(self) -> int:
+        return self.down[0][0].outputs
+
+    @classmethod
+    def read(cls, weights: Weights, heads: int | None = None) -> Self:
+        def stages(prefix: str) -> tuple[Stage, ...]:
+            return tuple(read_stage(under(weights, f"{prefix}{index}.")) for index in range(count(weights, prefix)))
+
+        text_width = next(tensor.shape[1] for name, tensor in weights.items() if name.endswith("attn2.to_k.weight"))
+        label = weights.get("label_emb.0.0.weight")
+        return cls(
+            down=stages("input_blocks."),
+            middle=read_stage(under(weights, "middle_block.")),
+            up=stages("output_blocks."),
+            channels=weights["out.2.weight"].shape[0],
+            text_width=text_width,
+            label_width=0 if label is None else label.shape[1],
+            heads=heads,
+        )
+
+
+def is_plain_unet(weights: Weights) -> bool:
+    """Whether it takes a latent and text alone, unlike the UNets for inpainting, editing or video."""
+    first = weights.get("input_blocks.0.0.weight")
+    has_text = any(name.endswith("attn2.to_k.weight") for name in weights)
+    return first is not None and first.shape[1] == 4 and has_text and not any("time_stack" in name for name in weights)
+
+
+def read_stage(weights: Weights) -> Stage:
+    return tuple(read_part(under(weights, f"{index}.")) for index in range(count(weights, "")))
+
+
+def read_part(weights: Weights) -> Part:
+    for kind, telltale in TELLTALES.items():
+        if telltale in weights:
+            outputs, inputs = weights[telltale].shape[:2]
+            return Part(kind, inputs, outputs, count(weights, "transformer_blocks."))
+    raise ValueError("a block is incomplete")
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int, time_width: int) -> None:
+        super().__init__()
+        self.in_layers = nn.Sequential(GroupNorm(inputs), nn.SiLU(inplace=True), Conv(inputs, outputs))
+        self.emb_layers = nn.Sequential(nn.SiLU(), Linear(time_width, outputs))
+        self.out_layers = nn.Sequential(
+            GroupNorm(outputs), nn.SiLU(inplace=True), nn.Identity(), Conv(outputs, outputs)
+        )
+        self.skip_connection = Conv(inputs, outputs, 1) if inputs != outputs else nn.Identity()
+
+    def forward(self, x: Tensor, time: Tensor) -> Tensor:
+        h = self.in_layers(x).add_(self.emb_layers(time)[:, :, None, None])
+        return self.out_layers(h).add_(self.skip_connection(x))
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.to_qkv = Linear(width, 3 * width, bias=False, fuses=("to_q", "to_k", "to_v"))
+        self.to_out = nn.Sequential(Linear(width, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = self.to_qkv(x).chunk(3, dim=-1)
+        return self.to_out(attention(q, k, v, self.heads))
+
+
+class TextAttention(nn.Module):
+    def __init__(self, width: int, heads: int, text_width: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.to_q = Linear(width, width, bias=False)
+        self.to_kv = Linear(text_width, 2 * width, bias=False, fuses=("to_k", "to_v"))
+        self.to_out = nn.Sequential(Linear(width, width))
+
+    def forward(self, x: Tensor, keys_and_values: Tensor) -> Tensor:
+        k, v = keys_and_values.chunk(2, dim=-1)
+        return self.to_out(attention(self.to_q(x), k, v, self.heads))
+
+
+class GatedGelu(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.proj = Linear(width, 2 * hidden)
+
+    def forward(self, x: Tensor) -> Tensor:
+        value, gate = self.proj(x).chunk(2, dim=-1)
+        return F.gelu(gate).mul_(value)
+
+
+class TransformerBlock(nn.Module):
+    def __init__(self, width: int, config: UNetConfig) -> None:
+        super().__init__()
+        heads = config.heads or width // 64
+        self.norm1, self.norm2, self.norm3 = LayerNorm(width), LayerNorm(width), LayerNorm(width)
+        self.attn1 = SelfAttention(width, heads)
+        self.attn2 = TextAttention(width, heads, config.text_width)
+        net = nn.Sequential(GatedGelu(width, 4 * width), nn.Identity(), Linear(4 * width, width))
+        self.ff = nn.ModuleDict({"net": net})
+
+    def forward(self, x: Tensor, text: Tensor) -> Tensor:
+        x = self.attn1(self.norm1(x)).add_(x)
+        x = self.attn2(self.norm2(x), text).add_(x)
+        return self.ff["net"](self.norm3(x)).add_(x)
+
+
+class Transformer(nn.Module):
+    def __init__(self, width: int, depth: int, config: UNetConfig) -> None:
+        super().__init__()
+        self.norm = GroupNorm(width, eps=1e-6)
+        self.proj_in, self.proj_out = Linear(width, width), Linear(width, width)
+        self.transformer_blocks = nn.ModuleList(TransformerBlock(width, config) for _ in range(depth))
+
+    def forward(self, x: Tensor, text: Iterator[Tensor]) -> Tensor:
+        tokens = self.proj_in(to_tokens(self.norm(x)))
+        for block in self.transformer_blocks:
+            tokens = block(tokens, next(text))
+        return to_grid(self.proj_out(tokens), x).add_(x)
+
+
+class Downsample(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.op = Conv(width, width, stride=2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.op(x)
+
+
+def build_part(part: Part, config: UNetConfig) -> nn.Module:
+    match part.kind:
+        case "conv":
+            return Conv(part.inputs, part.outputs)
+        case "residual":
+            return Residual(part.inputs, part.outputs, 4 * config.width)
+        case "transformer":
+            return Transformer(part.outputs, part.depth, config)
+        case "down":
+            return Downsample(part.outputs)
+        case "up":
+            return Upsample(part.outputs)
+
+
+class Block(nn.ModuleList):
+    def __init__(self, stage: Stage, config: UNetConfig) -> None:
+        super().__init__(build_part(part, config) for part in stage)
+
+    def forward(self, x: Tensor, time: Tensor, text: Iterator[Tensor], size: tuple[int, ...] | None = None) -> Tensor:
+        for part in self:
+            if isinstance(part, Residual):
+                x = part(x, time)
+            elif isinstance(part, Transformer):
+                x = part(x, text)
+            else:
+                x = part(x, size) if isinstance(part, Upsample) else part(x)
+        return x
+
+
+def embedder(inputs: int, width: int) -> nn.Sequential:
+    return nn.Sequential(Linear(inputs, width), nn.SiLU(), Linear(width, width))
+
+
+class UNet(Denoiser):
+    def __init__(self, config: UNetConfig) -> None:
+        super().__init__()
+        self.config, width = config, config.width
+        self.time_embed = embedder(width, 4 * width)
+        self.label_emb = nn.Sequential(embedder(config.label_width, 4 * width)) if config.label_width else None
+        self.input_blocks = nn.ModuleList(Block(stage, config) for stage in config.down)
+        self.middle_block = Block(config.middle, config)
+        self.output_blocks = nn.ModuleList(Block(stage, config) for stage in config.up)
+        self.out = nn.Sequential(GroupNorm(width), nn.SiLU(inplace=True), Conv(width, config.channels))
+
+    def prepare(self, text: Tensor, *label: Tensor) -> list[Tensor]:
+        """What no step changes: the label's embedding if there is one, then each block's text keys and values."""
+        if text.shape[-1] != self.config.text_width:
+            raise ValueError(
+                f"The model takes text vectors {self.config.text_width} wide, but these are {text.shape[-1]} wide. "
+                "The model and the text encoder do not belong together; take both from the same checkpoint."
+            )
+        labels = [self.label_emb(*label)] if self.label_emb else []
+        return labels + [part.to_kv(text) for part in self.modules() if isinstance(part, TextAttention)]
+
+    def forward(self, x: Tensor, timesteps: Tensor, *prepared: Tensor) -> Tensor:
+        """x is [batch, channels, height, width], with a timestep for each sample."""
+        conditions = iter(prepared)
+        time = self.time_embed(sinusoids(timesteps, self.config.width).to(x.dtype))
+        if self.label_emb:
+            time = time + next(conditions)
+        x, skips = x.contiguous(memory_format=torch.channels_last), []
+        for block in self.input_blocks:
+            skips.append(x := block(x, time, conditions))
+        x = self.middle_block(x, time, conditions)
+        for block in self.output_blocks:
+            x = torch.cat([x, skips.pop()], dim=1)
+            x = block(x, time, conditions, skips[-1].shape[2:] if skips else None)
+        return self.out(x)
