@@ -1,0 +1,30 @@
+"""Nodes that make what guides a sampler."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from comfy_models.text.syntax import parse
+from execution.declare import Options, node
+from nodes.storage.model_folders import ModelFolders
+from nodes.storage.paths import stamp
+from nodes.types import Clip, Conditioning, Text, UsesModelFolders
+
+
+def find_embedding(models: ModelFolders, name: str) -> Path | None:
+    paths = (models.find("embeddings", name + suffix) for suffix in ("", ".safetensors", ".pt", ".bin"))
+    return next(filter(None, paths), None)
+
+
+def stamp_embeddings(text: str, models: UsesModelFolders) -> object:
+    paths = [find_embedding(models, span.text) for span in parse(text) if span.is_embedding]
+    return [path and stamp(path) for path in paths]
+
+
+@node("CLIPTextEncode", title="CLIP Text Encode (Prompt)", category="model/conditioning", fingerprint=stamp_embeddings)
+def encode_text(
+    text: Annotated[Text, Options(dynamicPrompts=True)], clip: Clip, models: UsesModelFolders
+) -> Conditioning:
+    """Turns a prompt into guidance for a sampler. Write (word:1.3) to give a word more weight."""
+    vectors, summary = clip.encode(text, partial(find_embedding, models))
+    return [[vectors, {"pooled_output": summary}]]

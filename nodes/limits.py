@@ -1,0 +1,12 @@
+"""Sizes beyond which a request is refused before any memory is spent on it."""
+
+from execution.spec import InputError
+
+MAX_RESOLUTION = 16384
+MAX_PIXELS = 2**29  # In one batch: 6 GiB as float32 RGB, or 512 pictures of 1024 x 1024.
+
+
+def check_pixels(width: int, height: int, batch_size: int = 1) -> None:
+    if width * height * batch_size > MAX_PIXELS:
+        name = "width" if width * height > MAX_PIXELS else "batch_size"
+        raise InputError(name, f"{batch_size} x {width} x {height} is more than the limit of {MAX_PIXELS:,} pixels")

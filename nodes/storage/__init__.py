@@ -1,0 +1,1 @@
+"""The files that nodes and routes read and write."""

@@ -1,0 +1,69 @@
+"""Names and writes the files that output nodes save."""
+
+import itertools
+import json
+import random
+import re
+import string
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from execution.spec import InputError
+from nodes.storage.folders import Folders
+from nodes.storage.paths import BadPath, confine, list_folder, write_new
+
+BATCH_NUMBER = "%batch_num%"
+DATE = re.compile(r"%date:([^%]*)%")
+DATE_FIELD = re.compile(r"yyyy|yy|MM?|dd?|hh?|mm?|ss?")
+CLOCK_FIELDS = {"y": "year", "M": "month", "d": "day", "h": "hour", "m": "minute", "s": "second"}
+
+
+def expand_prefix(prefix: str, width: int, height: int, now: datetime) -> str:
+    def date_field(found: re.Match[str]) -> str:
+        number = getattr(now, CLOCK_FIELDS[found[0][0]])
+        return str(number % 100 if found[0] == "yy" else number).zfill(len(found[0]))
+
+    values = {"width": str(width), "height": str(height)} | {f: f"{getattr(now, f):02}" for f in CLOCK_FIELDS.values()}
+    prefix = DATE.sub(lambda found: DATE_FIELD.sub(date_field, found[1]), prefix)
+    return re.sub(f"%({'|'.join(values)})%", lambda found: values[found[1]], prefix)
+
+
+def next_counter(folder: Path, stem: str) -> int:
+    numbered = re.compile(r"\d+".join(map(re.escape, stem.split(BATCH_NUMBER))) + r"_(\d{1,18})(?:[_.]|$)")
+    return 1 + max((int(found[1]) for entry in list_folder(folder) if (found := numbered.match(entry.name))), default=0)
+
+
+class Saver:
+    def __init__(self, folders: Folders, keeps_metadata: bool) -> None:
+        self._folders, self._keeps_metadata = folders, keeps_metadata
+        # New with each start, so that a browser never shows a stale preview under a reused name.
+        self.preview_prefix = f"ComfyUI_temp_{''.join(random.SystemRandom().choices(string.ascii_lowercase, k=5))}"
+
+    def metadata(self, prompt: Any, extra: Mapping[str, Any] | None) -> dict[str, str]:
+        """What lets the editor rebuild the workflow from a saved file."""
+        if not self._keeps_metadata:
+            return {}
+        return {name: json.dumps(value) for name, value in {**(extra or {}), "prompt": prompt}.items()}
+
+    def place(self, prefix: str, kind: str = "output", size: tuple[int, int] = (0, 0)) -> tuple[Path, str]:
+        """The folder and the start of the name that a prefix stands for."""
+        try:
+            path = confine(self._folders.root(kind), f"{expand_prefix(prefix, *size, datetime.now())}_00000_.latent")
+        except BadPath as error:
+            raise InputError("filename_prefix", f"the prefix cannot be used: {error}") from None
+        return path.parent, path.name.removesuffix("_00000_.latent")
+
+    def save(
+        self, prefix: str, contents: Iterable[bytes], suffix: str, kind: str = "output", size: tuple[int, int] = (0, 0)
+    ) -> list[dict[str, str]]:
+        """Write one numbered file for each content. No existing file is ever replaced."""
+        folder, stem = self.place(prefix, kind, size)
+        subfolder = "/".join(folder.relative_to(self._folders.root(kind)).parts)
+        counters, saved = itertools.count(next_counter(folder, stem)), []
+        for index, data in enumerate(contents):
+            start = stem.replace(BATCH_NUMBER, str(index))
+            name = write_new(folder, (f"{start}_{counter:05}_{suffix}" for counter in counters), data)
+            saved.append({"filename": name, "subfolder": subfolder, "type": kind})
+        return saved
