@@ -1,0 +1,1 @@
+"""Talks to the outside, and wires the parts together."""

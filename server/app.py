@@ -1,0 +1,47 @@
+"""Builds the web application."""
+
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+
+from execution.registry import Registry
+from server import guards, routes, wire
+from server.engine import Engine
+from server.events.hub import Hub
+from server.events.logs import LogFeed
+from server.jobs.queue import PromptQueue
+from server.jobs.slots import claim_slot
+from server.jobs.store import JobStore
+from server.keys import ENGINE, HUB, JOBS, LOGS, QUEUE, SETTINGS, WORKER
+from server.settings import Settings
+from server.workers.thread import ThreadWorker
+
+
+def create_app(settings: Settings, registry: Registry) -> web.Application:
+    """Opens the folders and the database at once, so that a mistake in the settings is raised from here."""
+    app = web.Application(client_max_size=settings.max_body_bytes, middlewares=[wire.errors, guards.same_origin])
+    app[SETTINGS], app[ENGINE], app[HUB] = settings, Engine(settings, registry), Hub()
+    app[JOBS] = JobStore(claim_slot(settings.state_directory, settings.port), settings.max_history)
+    app.cleanup_ctx.extend([feed_logs, run_queue])
+    app.on_shutdown.append(close_sockets)
+    app.on_response_prepare.append(guards.add_headers)
+    routes.register(app)
+    return app
+
+
+async def feed_logs(app: web.Application) -> AsyncIterator[None]:
+    with LogFeed(app[HUB]) as app[LOGS]:
+        yield
+
+
+async def run_queue(app: web.Application) -> AsyncIterator[None]:
+    app[WORKER] = ThreadWorker(app[ENGINE])
+    app[QUEUE] = PromptQueue(app[JOBS], app[WORKER], app[HUB], app[SETTINGS].max_queue)
+    app[QUEUE].open()
+    yield
+    await app[QUEUE].close()
+    app[JOBS].close()
+
+
+async def close_sockets(app: web.Application) -> None:
+    app[HUB].close()

@@ -1,0 +1,76 @@
+"""Builds what nodes run with, from the settings."""
+
+import gc
+import logging
+
+import psutil
+
+import comfy_models
+from execution.cache import MAX_ENTRIES, Cache
+from execution.registry import Registry
+from execution.run import Executor
+from execution.services import Services
+from nodes.previews import Previews
+from nodes.storage.folders import Folders
+from nodes.storage.model_folders import ModelFolders
+from nodes.storage.saving import Saver
+from server.settings import Settings
+
+log = logging.getLogger(__name__)
+CACHE_SHARE = 1 / 8  # Of the machine's memory. Weights do not count: the device keeps those.
+
+
+class Engine:
+    def __init__(self, settings: Settings, registry: Registry) -> None:
+        self.settings, self.registry = settings, registry
+        self.folders = open_folders(settings)
+        self.model_folders = open_model_folders(settings, self.folders)
+        self.services = Services(
+            {
+                "folders": lambda: self.folders,
+                "model_folders": lambda: self.model_folders,
+                "saver": lambda: Saver(self.folders, keeps_metadata=not settings.disable_metadata),
+                "previews": lambda: Previews(settings.preview_method),
+                "device": lambda: comfy_models.device.Device(settings.cpu, settings.precision),
+            }
+        )
+
+    def new_executor(self) -> Executor:
+        settings = self.settings
+        cache = Cache(
+            max_bytes=int(psutil.virtual_memory().total * CACHE_SHARE),
+            max_entries=0 if settings.cache_none else settings.cache_lru or MAX_ENTRIES,
+            last_run_only=settings.cache_classic,
+            witness=self.folders.stamp_shown_files,
+        )
+        return Executor(self.registry, self.services, cache, settings.interrupt_grace)
+
+    def warm_up(self) -> None:
+        """Import torch and find the device, ahead of the first prompt."""
+        try:
+            log.info("Device: %s", self.services["device"].describe()["name"])
+        except Exception:
+            log.exception("The device could not be set up; nodes that need it will fail")
+        gc.freeze()  # Or every full collection would walk all that torch has just defined.
+
+
+def open_folders(settings: Settings) -> Folders:
+    base = settings.base_directory
+    folders = Folders(
+        input=settings.input_directory or base / "input",
+        output=settings.output_directory or base / "output",
+        temp=(settings.temp_directory or base) / "temp",
+    )
+    for folder in (folders.input, folders.output, folders.temp, settings.user_files):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folders
+
+
+def open_model_folders(settings: Settings, folders: Folders) -> ModelFolders:
+    models, usual_config = settings.base_directory / "models", settings.base_directory / "extra_model_paths.yaml"
+    if not models.exists():
+        (models / "checkpoints").mkdir(parents=True, exist_ok=True)
+    model_folders = ModelFolders(models, folders.output)
+    for config in [*filter(lambda path: path.is_file(), [usual_config]), *settings.extra_model_paths_config]:
+        model_folders.add_from_file(config)
+    return model_folders

@@ -1,0 +1,1 @@
+"""Gets events to the sockets that should see them."""

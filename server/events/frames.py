@@ -1,0 +1,65 @@
+"""The messages of the WebSocket, and their bytes."""
+
+import struct
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from execution.context import NodeRef, Preview
+
+PLAIN_PREVIEW, NODE_TEXT, LABELLED_PREVIEW = 1, 3, 4
+PREVIEW_FORMATS = {"image/jpeg": 1, "image/png": 2}
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def identify(node: NodeRef, prompt_id: str) -> dict[str, Any]:
+    return {
+        "node_id": node.id,
+        "prompt_id": prompt_id,
+        "display_node_id": node.display_id,
+        "parent_node_id": node.parent_id,
+        "real_node_id": node.real_id,
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    type: str
+    data: dict[str, Any]
+
+    def encode(self) -> bytes:
+        return orjson.dumps({"type": self.type, "data": self.data})
+
+
+@dataclass(frozen=True, slots=True)
+class NodeText:
+    node_id: str
+    text: str
+
+    def encode(self) -> bytes:
+        node_id = self.node_id.encode()
+        return struct.pack(">II", NODE_TEXT, len(node_id)) + node_id + self.text.encode()
+
+
+@dataclass(frozen=True, slots=True)
+class NodePreview:
+    """Goes in one of two forms, by what the listener offered: labelled before its `progress`, or plain after it."""
+
+    node: NodeRef
+    prompt_id: str
+    preview: Preview
+    labelled: bool
+
+    def encode(self) -> bytes:
+        if not self.labelled:
+            return struct.pack(">II", PLAIN_PREVIEW, PREVIEW_FORMATS[self.preview.media_type]) + self.preview.data
+        label = orjson.dumps({**identify(self.node, self.prompt_id), "image_type": self.preview.media_type})
+        return struct.pack(">II", LABELLED_PREVIEW, len(label)) + label + self.preview.data
+
+
+Frame = Event | NodeText | NodePreview

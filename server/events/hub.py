@@ -1,0 +1,94 @@
+"""The open sockets. Each has its own bounded outbox, so one that stops reading delays nobody."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from aiohttp import WSMsgType, web
+
+from server.events.frames import Event, Frame, NodePreview
+
+log = logging.getLogger(__name__)
+OUTBOX_BYTES = 32 * 2**20
+STALL_SECONDS = 30
+
+
+class Listener:
+    def __init__(self, client_id: str, socket: web.WebSocketResponse, disconnect: Callable[[], None]) -> None:
+        self.client_id, self.disconnect = client_id, disconnect
+        self.takes_labelled_previews = False
+        self._socket = socket
+        self._outbox: deque[tuple[bytes, WSMsgType]] = deque()
+        self._size = 0
+        self._filled = asyncio.Event()
+        self._writer = asyncio.create_task(self._write())
+
+    def put(self, data: bytes, kind: WSMsgType = WSMsgType.TEXT) -> None:
+        if self._size > OUTBOX_BYTES:
+            self._drop()
+        elif not self._writer.done():
+            self._outbox.append((data, kind))
+            self._size += len(data)
+            self._filled.set()
+
+    def close(self) -> None:
+        self._writer.cancel()
+        self._outbox.clear()
+        self._size = 0
+
+    def _drop(self) -> None:
+        log.warning("Dropping the socket of client %r, which has stopped reading", self.client_id)
+        self.close()
+        self.disconnect()
+
+    async def _write(self) -> None:
+        loop = asyncio.get_running_loop()
+        with suppress(ConnectionError):
+            while await self._filled.wait():
+                self._filled.clear()
+                while self._outbox:
+                    data, kind = self._outbox.popleft()
+                    self._size -= len(data)
+                    stall = loop.call_later(STALL_SECONDS, self._drop)
+                    try:
+                        await self._socket.send_frame(data, kind)
+                    finally:
+                        stall.cancel()
+
+
+class Hub:
+    def __init__(self) -> None:
+        self._listeners: dict[str, list[Listener]] = {}  # Of several with one id, the newest gets that id's events.
+
+    def __contains__(self, client_id: object) -> bool:
+        return client_id in self._listeners
+
+    def add(self, listener: Listener) -> None:
+        self._listeners.setdefault(listener.client_id, []).append(listener)
+
+    def remove(self, listener: Listener) -> None:
+        listener.close()
+        self._listeners[listener.client_id].remove(listener)
+        if not self._listeners[listener.client_id]:
+            del self._listeners[listener.client_id]
+
+    def send(self, client_id: str | None, frame: Frame) -> None:
+        if client_id is None or client_id not in self._listeners:
+            return
+        listener = self._listeners[client_id][-1]
+        if not isinstance(frame, NodePreview) or frame.labelled == listener.takes_labelled_previews:
+            listener.put(frame.encode(), WSMsgType.TEXT if isinstance(frame, Event) else WSMsgType.BINARY)
+
+    def broadcast(self, event: Event) -> None:
+        data = event.encode()
+        for listener in self._all():
+            listener.put(data)
+
+    def close(self) -> None:
+        for listener in self._all():
+            listener.disconnect()
+
+    def _all(self) -> list[Listener]:
+        return [listener for listeners in self._listeners.values() for listener in listeners]

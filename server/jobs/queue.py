@@ -1,0 +1,196 @@
+"""Feeds stored jobs to the worker, and relays what it says. Each change is committed before it is announced."""
+
+import asyncio
+import logging
+import sqlite3
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from execution.context import Interrupted
+from execution.run import Order
+from server.events.frames import Event, Frame, now
+from server.events.hub import Hub
+from server.jobs.conclusion import conclude
+from server.jobs.store import JobStore
+from server.workers.interface import Ended, Message, Vacated, Worker
+from server.workers.narrator import closing_event
+
+log = logging.getLogger(__name__)
+MAX_ACTIVE = 2  # One on the device, and one writing its files.
+MAX_STARTS = 2
+RETRY_SECONDS = 1
+CLOSING_SECONDS = 3
+
+
+@dataclass
+class Active:
+    order: Order
+    client_id: str | None
+    runs_alone: bool  # After a crash, so that the next one is blamed on the right prompt.
+    opening: list[Event] = field(default_factory=list)
+    held: list[Frame] = field(default_factory=list)
+    executing: Event | None = None
+    needs_device: bool = True
+    cancelled: bool = False
+    ended: Ended | None = None
+
+
+class PromptQueue:
+    def __init__(self, store: JobStore, worker: Worker, hub: Hub, capacity: int) -> None:
+        self._store, self._worker, self._hub, self._capacity = store, worker, hub, capacity
+        self._active: dict[str, Active] = {}  # In the order of their starts, which is also the order they end in.
+        self._secrets: dict[str, dict[str, Any]] = {}  # Never stored, so they do not survive a restart.
+        self._closing = False
+        self._idle = asyncio.Event()
+        self._retry: asyncio.TimerHandle | None = None
+
+    @property
+    def is_full(self) -> bool:
+        return self._store.unfinished >= self._capacity
+
+    def status(self) -> dict[str, Any]:
+        return {"exec_info": {"queue_remaining": self._store.unfinished}}
+
+    def executing(self, client_id: str) -> Event | None:
+        """Where the client's prompt is, for a socket that connects in the middle of it."""
+        active = self._first_of(client_id)
+        return active.executing if active else None
+
+    def open(self) -> None:
+        self._store.recover()
+        if self._store.unfinished:
+            log.info("Resuming %d queued prompts", self._store.unfinished)
+        self._worker.open(self._receive)
+        self._advance()
+
+    async def close(self) -> None:
+        """Stop what is running, and leave it queued for the next start."""
+        self._closing = True
+        for prompt_id in self._active:
+            self._worker.interrupt(prompt_id)
+        if self._active:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._idle.wait(), CLOSING_SECONDS)
+        self._worker.close()
+        if self._retry:
+            self._retry.cancel()
+        while self._active:
+            self._retire(next(iter(self._active.values())))
+
+    def notice(self, prompt_id: str, secrets: dict[str, Any]) -> None:
+        """Take up a job that has just been stored."""
+        if secrets:
+            self._secrets[prompt_id] = secrets
+        self._announce()
+        asyncio.get_running_loop().call_soon(self._advance)  # The reply goes out first.
+
+    def interrupt(self, prompt_id: str | None = None) -> bool:
+        """Stop that prompt if it is running, or without an id the one that has been running longest."""
+        for active in self._active.values():
+            if prompt_id in (None, active.order.prompt_id) and not active.ended:
+                active.cancelled = True
+                self._worker.interrupt(active.order.prompt_id)
+                return True
+        return False
+
+    def delete(self, prompt_ids: Iterable[str] | None) -> bool:
+        """Remove these pending prompts, or all of them."""
+        deleted = self._store.delete_pending(prompt_ids)
+        for prompt_id in deleted:
+            self._secrets.pop(prompt_id, None)
+        if deleted:
+            self._announce()
+        return bool(deleted)
+
+    def cancel(self, prompt_ids: list[str]) -> bool:
+        stopped = [self.interrupt(prompt_id) for prompt_id in prompt_ids]
+        return self.delete(prompt_ids) or any(stopped)
+
+    def _announce(self) -> None:
+        self._hub.broadcast(Event("status", {"status": self.status()}))
+
+    def _receive(self, prompt_id: str, message: Message) -> None:
+        active = self._active[prompt_id]
+        if isinstance(message, Vacated | Ended):
+            active.needs_device = False
+            active.ended = message if isinstance(message, Ended) else None
+            self._advance()
+        else:
+            self._publish(active, message)
+
+    def _publish(self, active: Active, frame: Frame) -> None:
+        if isinstance(frame, Event) and frame.type in ("execution_start", "execution_cached"):
+            active.opening.append(frame)
+        elif isinstance(frame, Event) and frame.type == "executing":
+            active.executing = frame
+        # The editor follows one prompt at a time.
+        if self._first_of(active.client_id) is active:
+            self._hub.send(active.client_id, frame)
+        else:
+            active.held.append(frame)
+
+    def _first_of(self, client_id: str | None) -> Active | None:
+        return next((active for active in self._active.values() if active.client_id == client_id), None)
+
+    def _advance(self) -> None:
+        try:
+            while self._retire_first() or self._start_next():
+                pass
+        except sqlite3.Error:
+            log.exception("The queue cannot be written; trying again in %s s", RETRY_SECONDS)
+            if self._retry:
+                self._retry.cancel()
+            self._retry = asyncio.get_running_loop().call_later(RETRY_SECONDS, self._advance)
+        if self._closing and not self._active:
+            self._idle.set()
+
+    def _start_next(self) -> bool:
+        is_busy = any(active.needs_device or active.runs_alone for active in self._active.values())
+        if self._closing or is_busy or len(self._active) >= MAX_ACTIVE or not (turn := self._store.next_pending()):
+            return False
+        prompt_id, starts = turn
+        if starts and self._active:
+            return False
+        item = self._store.item(prompt_id)
+        self._store.mark_started(prompt_id)
+        order = Order(prompt_id, item.prompt, item.outputs, item.extra_data | self._secrets.pop(prompt_id, {}))
+        active = self._active[prompt_id] = Active(order, item.extra_data.get("client_id"), runs_alone=starts > 0)
+        self._announce()
+        self._publish(active, Event("execution_start", {"prompt_id": prompt_id, "timestamp": now()}))
+        if starts < MAX_STARTS:
+            self._worker.start(order)
+        else:
+            error = RuntimeError(
+                f"The server went down {starts} times while running this prompt; it is not tried again."
+            )
+            active.ended = Ended(closing_event(order, error))
+        return True
+
+    def _retire_first(self) -> bool:
+        first = next(iter(self._active.values()), None)
+        if first is None or first.ended is None:
+            return False
+        self._retire(first)
+        return True
+
+    def _retire(self, active: Active) -> None:
+        prompt_id, ended = active.order.prompt_id, active.ended
+        if ended is None or ended.closing.type == "execution_interrupted":
+            if self._closing and not active.cancelled:
+                self._store.put_back(prompt_id)
+                del self._active[prompt_id]
+                return
+            ended = ended or Ended(closing_event(active.order, Interrupted()))
+        conclusion = conclude(active.opening, ended)
+        self._store.conclude(prompt_id, conclusion)
+        del self._active[prompt_id]
+        log.info("Prompt %s %s in %.2f s", prompt_id, conclusion.status, conclusion.duration / 1000)
+        self._hub.send(active.client_id, ended.closing)
+        self._announce()
+        self._hub.send(active.client_id, Event("executing", {"node": None, "prompt_id": prompt_id}))
+        if following := self._first_of(active.client_id):
+            for frame in following.held:
+                self._hub.send(following.client_id, frame)
+            following.held.clear()

@@ -1,0 +1,19 @@
+"""What handlers find on the app."""
+
+from aiohttp import web
+
+from server.engine import Engine
+from server.events.hub import Hub
+from server.events.logs import LogFeed
+from server.jobs.queue import PromptQueue
+from server.jobs.store import JobStore
+from server.settings import Settings
+from server.workers.interface import Worker
+
+SETTINGS = web.AppKey("settings", Settings)
+ENGINE = web.AppKey("engine", Engine)
+HUB = web.AppKey("hub", Hub)
+LOGS = web.AppKey("logs", LogFeed)
+JOBS = web.AppKey("jobs", JobStore)
+QUEUE = web.AppKey("queue", PromptQueue)
+WORKER = web.AppKey("worker", Worker)

@@ -1,0 +1,68 @@
+"""The queue and the history as one list of jobs."""
+
+import re
+from typing import Annotated, Literal, get_args
+
+from aiohttp import web
+from pydantic import BaseModel, BeforeValidator, Field
+
+from execution.validation.envelope import UUID_PATTERN
+from server.jobs.store import Status
+from server.keys import JOBS, QUEUE
+from server.wire import Count, Offset, Refusal, read_body, read_query, reply
+
+routes = web.RouteTableDef()
+CommaList = BeforeValidator(lambda text: {part.strip().lower() for part in text.split(",")} - {""})
+
+
+class Search(BaseModel):
+    status: Annotated[list[Status], CommaList] = []
+    workflow_id: str | None = None
+    sort_by: Literal["created_at", "execution_duration"] = "created_at"
+    sort_order: Annotated[Literal["asc", "desc"], BeforeValidator(str.lower)] = "desc"
+    limit: Annotated[Count, Field(gt=0)] | None = None
+    offset: Offset = 0
+
+
+class Cancellation(BaseModel):
+    job_ids: list[str]
+
+
+@routes.get("/api/jobs")
+async def list_jobs(request: web.Request) -> web.Response:
+    search = read_query(request, Search)
+    offset = max(search.offset, 0)
+    jobs, total = request.app[JOBS].summaries(
+        search.status or get_args(Status),
+        search.workflow_id,
+        ("create_time" if search.sort_by == "created_at" else "duration", search.sort_order),
+        search.limit,
+        offset,
+    )
+    pagination = {"offset": offset, "limit": search.limit, "total": total, "has_more": offset + len(jobs) < total}
+    return reply({"jobs": jobs, "pagination": pagination})
+
+
+@routes.get("/api/jobs/{job_id}")
+async def get_job(request: web.Request) -> web.Response:
+    store, job_id = request.app[JOBS], request.match_info["job_id"]
+    if (job := store.summary(job_id)) is None:
+        raise Refusal(404, "There is no such job.")
+    if result := store.result(job_id):
+        item = store.item(job_id)
+        workflow = {"prompt": item.prompt, "extra_data": item.extra_data}
+        job |= {"outputs": result["outputs"], "execution_status": result["status"], "workflow": workflow}
+    return reply(job)
+
+
+@routes.post("/api/jobs/{job_id}/cancel")
+async def cancel_job(request: web.Request) -> web.Response:
+    return reply({"cancelled": request.app[QUEUE].cancel([request.match_info["job_id"]])})
+
+
+@routes.post("/api/jobs/cancel")
+async def cancel_jobs(request: web.Request) -> web.Response:
+    job_ids = (await read_body(request, Cancellation)).job_ids
+    if invalid := [job_id for job_id in job_ids if not re.fullmatch(UUID_PATTERN, job_id)]:
+        raise Refusal(400, "Job ids are UUIDs, in lower case and with hyphens.", invalid_ids=invalid)
+    return reply({"cancelled": request.app[QUEUE].cancel(job_ids)})

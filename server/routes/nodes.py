@@ -1,0 +1,38 @@
+"""The node types."""
+
+import asyncio
+from typing import Any
+
+from aiohttp import web
+
+from execution.definitions import describe
+from execution.replacements import Replacement
+from server.keys import ENGINE
+from server.wire import reply
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/object_info")
+@routes.get("/object_info/{type}")
+async def get_definitions(request: web.Request) -> web.Response:
+    engine, wanted = request.app[ENGINE], request.match_info.get("type")
+    specs = [spec for spec in engine.registry if wanted in (None, spec.type)]
+    # On a thread, because choices list folders, which may be large or remote.
+    return reply(await asyncio.to_thread(lambda: {spec.type: describe(spec, engine.services) for spec in specs}))
+
+
+@routes.get("/node_replacements")
+async def get_replacements(request: web.Request) -> web.Response:
+    return reply({old: [describe_replacement(rule)] for old, rule in request.app[ENGINE].registry.replacements.items()})
+
+
+def describe_replacement(rule: Replacement) -> dict[str, Any]:
+    renamed = [{"new_id": new, "old_id": old} for old, new in rule.renamed.items()]
+    return {
+        "old_node_id": rule.old_type,
+        "new_node_id": rule.new_type,
+        "old_widget_ids": rule.old_widgets,
+        "input_mapping": renamed + [{"new_id": name, "set_value": value} for name, value in rule.constants.items()],
+        "output_mapping": [{"new_idx": new, "old_idx": old} for old, new in rule.slots.items()],
+    }

@@ -1,0 +1,1 @@
+"""Whatever runs prompts for the queue."""

@@ -1,0 +1,42 @@
+"""All that the queue knows of a worker. Messages are plain data, so a worker may live in another process."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from execution.run import Order
+from server.events.frames import Event, Frame
+
+
+@dataclass(frozen=True, slots=True)
+class Vacated:
+    """The prompt is only writing files now, so the worker can start another."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    """A prompt's last message. The queue stores it, and only then sends the closing event."""
+
+    closing: Event
+    outputs: dict[str, Any] = field(default_factory=dict)
+    meta: dict[str, Any] = field(default_factory=dict)
+
+
+Message = Frame | Vacated | Ended
+Deliver = Callable[[str, Message], None]  # Takes a prompt's id, and is called on the server's event loop.
+
+
+class Worker(Protocol):
+    def open(self, deliver: Deliver) -> None: ...
+
+    def start(self, order: Order) -> None:
+        """Every order is answered with exactly one Ended, whatever happens."""
+
+    def interrupt(self, prompt_id: str) -> None: ...
+
+    def free(self, cached_results: bool) -> None:
+        """Once idle, unload models, and cached results too if asked."""
+
+    async def devices(self) -> list[dict[str, Any]]: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,124 @@
+"""Tells a run's story in the protocol's events."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from execution.context import Interrupted, NodeRef, Preview
+from execution.failures import NodeFailure, describe_inputs, explain
+from execution.observer import Observer
+from execution.plain import to_plain, to_text
+from execution.results import Ui
+from execution.run import Order
+from server.events.frames import Event, NodePreview, NodeText, identify, now
+from server.workers.interface import Ended, Message, Vacated
+
+# A snapshot lists every node so far. Spacing them by their size keeps the cost of each change constant.
+SNAPSHOT_SECONDS = 0.002
+SNAPSHOT_SECONDS_PER_NODE = 0.0001
+
+
+def closing_event(
+    order: Order, error: BaseException | None, node_id: str | None = None, executed: Sequence[str] = ()
+) -> Event:
+    """How a prompt ended. An error that is no node's doing is put on `node_id`, or on the first output."""
+    data: dict[str, Any] = {"prompt_id": order.prompt_id, "timestamp": now()}
+    if error is None:
+        return Event("execution_success", data)
+    inputs = {}
+    if isinstance(error, NodeFailure):
+        node_id, inputs, error = error.node.real_id, describe_inputs(error.inputs), error.cause
+    node_id = node_id or order.outputs[0]
+    data |= {"node_id": node_id, "node_type": order.prompt[node_id]["class_type"], "executed": list(executed)}
+    if isinstance(error, Interrupted):
+        return Event("execution_interrupted", data)
+    data |= {**explain(error, data["node_type"]), "current_inputs": inputs, "current_outputs": list(order.prompt)}
+    return Event("execution_error", data)
+
+
+class Narrator(Observer):
+    def __init__(self, order: Order, post: Callable[[Message], None]) -> None:
+        self._order, self._post = order, post
+        self._states: dict[str, dict[str, Any]] = {}
+        self._executed: list[str] = []
+        self._outputs: dict[str, Any] = {}
+        self._meta: dict[str, Any] = {}
+        self._snapshot_due = 0.0
+        self._snapshot_timer: asyncio.TimerHandle | None = None
+
+    def planned(self, cached: Sequence[str]) -> None:
+        self._send("execution_cached", nodes=cached, timestamp=now())
+
+    def started(self, node: NodeRef) -> None:
+        self._set_state(node, "running", 0.0, 1.0)
+        self._send("executing", node=node.id, display_node=node.display_id)
+
+    def progressed(self, node: NodeRef, value: float, total: float, preview: Preview | None) -> None:
+        value, total = to_plain(value), to_plain(total)
+        self._set_state(node, "running", value, total)
+        if preview:
+            self._post(NodePreview(node, self._order.prompt_id, preview, labelled=True))
+        self._send("progress", value=value, max=total, node=node.id)
+        if preview:
+            self._post(NodePreview(node, self._order.prompt_id, preview, labelled=False))
+
+    def said(self, node: NodeRef, text: str) -> None:
+        self._post(NodeText(node.id, text))
+
+    def blocked(self, node: NodeRef, message: str) -> None:
+        self._send(
+            "execution_error",
+            node_id=node.display_id,
+            node_type=node.type,
+            executed=list(self._executed),
+            exception_message=f"Execution Blocked: {to_text(message)}",
+            exception_type="ExecutionBlocked",
+            traceback=[],
+            current_inputs=[],
+            current_outputs=[],
+        )
+
+    def showed(self, node: NodeRef, ui: Ui | None) -> None:
+        if ui:
+            self._outputs[node.id] = ui
+            self._meta[node.id] = {
+                "node_id": node.id,
+                "display_node": node.display_id,
+                "parent_node": node.parent_id,
+                "real_node_id": node.real_id,
+            }
+        self._send("executed", node=node.id, display_node=node.display_id, output=ui)
+
+    def finished(self, node: NodeRef, cached: bool) -> None:
+        if not cached:
+            self._executed.append(node.id)
+        total = self._states[node.id]["max"] if node.id in self._states else 1.0
+        self._set_state(node, "finished", total, total)
+
+    def vacated(self) -> None:
+        self._post(Vacated())
+
+    def end(self, error: BaseException | None) -> None:
+        if self._snapshot_timer:
+            self._send_snapshot()
+        running = (state["real_node_id"] for state in reversed(self._states.values()) if state["state"] == "running")
+        closing = closing_event(self._order, error, next(running, None), self._executed)
+        self._post(Ended(closing, self._outputs, self._meta))
+
+    def _send(self, type: str, **data: Any) -> None:
+        self._post(Event(type, {**data, "prompt_id": self._order.prompt_id}))
+
+    def _set_state(self, node: NodeRef, state: str, value: float, total: float) -> None:
+        self._states[node.id] = {"value": value, "max": total, "state": state, **identify(node, self._order.prompt_id)}
+        if (wait := self._snapshot_due - time.monotonic()) <= 0:
+            self._send_snapshot()
+        elif self._snapshot_timer is None:
+            self._snapshot_timer = asyncio.get_running_loop().call_later(wait, self._send_snapshot)
+
+    def _send_snapshot(self) -> None:
+        if self._snapshot_timer:
+            self._snapshot_timer.cancel()
+        self._snapshot_timer = None
+        self._snapshot_due = time.monotonic() + SNAPSHOT_SECONDS + SNAPSHOT_SECONDS_PER_NODE * len(self._states)
+        self._send("progress_state", nodes=dict(self._states))

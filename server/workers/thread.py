@@ -1,0 +1,170 @@
+"""The worker that runs prompts in this process, on a thread with its own event loop."""
+
+import asyncio
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from execution.context import Interrupted
+from execution.failures import NodeFailure
+from execution.lanes import interrupt_thread
+from execution.run import Order, Run
+from execution.spec import Place
+from server.engine import Engine
+from server.workers.interface import Deliver, Ended, Message
+from server.workers.narrator import Narrator, closing_event
+
+log = logging.getLogger(__name__)
+
+
+class Shift:
+    """One life of the worker's thread. Apart from `call` and `retire`, its methods run on that thread."""
+
+    def __init__(self, engine: Engine, post: Deliver, on_death: Callable[[BaseException], None]) -> None:
+        self._engine, self._post, self._on_death = engine, post, on_death
+        self.executor = engine.new_executor()
+        self._runs: dict[str, tuple[Run, asyncio.Task[None]]] = {}
+        self._when_idle: list[Callable[[], object]] = []
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._serve, name="comfyd-worker", daemon=True)
+        self._thread.start()
+
+    def call(self, method: Callable[..., None], *arguments: Any) -> None:
+        with suppress(RuntimeError):  # The loop has died; `on_death` is on its way and ends the prompts.
+            self._loop.call_soon_threadsafe(method, *arguments)
+
+    def retire(self, stuck: bool) -> None:
+        self.call(self._loop.stop)
+        self.executor.close()
+        if stuck:
+            interrupt_thread(self._thread)
+
+    def start(self, order: Order) -> None:
+        narrator = Narrator(order, partial(self._post, order.prompt_id))
+        run = Run(self.executor, order, narrator)
+        self._runs[order.prompt_id] = run, self._loop.create_task(self._execute(order, run, narrator))
+
+    def interrupt(self, prompt_id: str) -> None:
+        if prompt_id in self._runs:
+            self._runs[prompt_id][0].interrupt()
+
+    def free(self, cached_results: bool) -> None:
+        if cached_results:
+            self._when_idle.append(self.executor.cache.clear)
+        unload = partial(self.executor.lanes[Place.DEVICE].submit, lambda: self._engine.services["device"].unload())
+        self._when_idle.append(unload)
+        self._use_idle_time()
+
+    def _serve(self) -> None:
+        try:
+            self._loop.run_forever()
+            raise RuntimeError("its event loop was stopped")
+        except BaseException as error:
+            self._on_death(error)
+        finally:
+            self._loop.close()
+
+    async def _execute(self, order: Order, run: Run, narrator: Narrator) -> None:
+        failure: BaseException | None = None
+        try:
+            await run.execute()
+        except Interrupted as error:
+            failure = error
+        except NodeFailure as error:
+            failure = error
+            log.error("Node %s (%s) failed", error.node.id, error.node.type, exc_info=error.cause)
+        except Exception as error:
+            failure = error
+            log.exception("Prompt %s failed outside any node", order.prompt_id)
+        try:
+            narrator.end(failure)
+        except Exception as error:
+            log.exception("The end of prompt %s could not be described", order.prompt_id)
+            self._post(order.prompt_id, Ended(closing_event(order, error)))
+        del self._runs[order.prompt_id], failure  # Its traceback holds this frame, and the failed node's tensors.
+        self._use_idle_time()
+
+    def _use_idle_time(self) -> None:
+        while self._when_idle and not self._runs:
+            self._when_idle.pop(0)()
+
+
+class ThreadWorker:
+    """Supervises the thread from the server's loop: one that dies or hangs is replaced, and its prompts are ended."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._home = asyncio.get_running_loop()
+        self._orders: dict[str, Order] = {}
+        self._mail: deque[tuple[int, str, Message]] = deque()
+        self._mail_announced = False
+        self._generation = 0  # Whatever an earlier thread still says is ignored.
+
+    def open(self, deliver: Deliver) -> None:
+        self._deliver = deliver
+        self._begin_shift()
+        self._shift.executor.lanes[Place.DEVICE].submit(self._engine.warm_up)
+
+    def start(self, order: Order) -> None:
+        self._orders[order.prompt_id] = order
+        self._shift.call(self._shift.start, order)
+
+    def interrupt(self, prompt_id: str) -> None:
+        if order := self._orders.get(prompt_id):
+            self._shift.call(self._shift.interrupt, prompt_id)
+            # The executor gives up on a stuck node by itself, unless that node is blocking the executor's own thread.
+            self._home.call_later(2 * self._engine.settings.interrupt_grace, self._end_by_force, order)
+
+    def free(self, cached_results: bool) -> None:
+        self._shift.call(self._shift.free, cached_results)
+
+    async def devices(self) -> list[dict[str, Any]]:
+        return [await asyncio.to_thread(lambda: self._engine.services["device"].describe())]
+
+    def close(self) -> None:
+        self._generation += 1
+        self._orders.clear()
+        self._shift.retire(stuck=False)
+
+    def _begin_shift(self) -> None:
+        generation = self._generation = self._generation + 1
+        on_death = partial(self._call_home, self._replace_thread, generation)
+        self._shift = Shift(self._engine, partial(self._post, generation), on_death)
+
+    def _call_home(self, method: Callable[..., None], *arguments: Any) -> None:
+        with suppress(RuntimeError):  # The server has stopped.
+            self._home.call_soon_threadsafe(method, *arguments)
+
+    def _post(self, generation: int, prompt_id: str, message: Message) -> None:
+        self._mail.append((generation, prompt_id, message))
+        if not self._mail_announced:  # One wake-up serves however many messages gather meanwhile.
+            self._mail_announced = True
+            self._call_home(self._read_mail)
+
+    def _read_mail(self) -> None:
+        self._mail_announced = False
+        for _ in range(len(self._mail)):
+            generation, prompt_id, message = self._mail.popleft()
+            if generation == self._generation and prompt_id in self._orders:
+                if isinstance(message, Ended):
+                    del self._orders[prompt_id]
+                self._deliver(prompt_id, message)
+
+    def _end_by_force(self, order: Order) -> None:
+        if self._orders.get(order.prompt_id) is order:
+            self._replace_thread(self._generation, RuntimeError("a node of a cancelled prompt would not stop"), order)
+
+    def _replace_thread(self, generation: int, cause: BaseException, cancelled: Order | None = None) -> None:
+        if generation != self._generation:
+            return
+        log.error("Restarting the worker", exc_info=cause)
+        orders, self._orders, retired = self._orders, {}, self._shift
+        self._begin_shift()
+        retired.retire(stuck=cancelled is not None)
+        for order in orders.values():
+            error = Interrupted() if order is cancelled else RuntimeError(f"The worker was restarted: {cause!r}")
+            self._deliver(order.prompt_id, Ended(closing_event(order, error)))
