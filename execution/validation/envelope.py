@@ -39,6 +39,10 @@ class ExtraData(TypedDict, total=False):
     preview_method: Literal["default", "none", "auto", "latent2rgb", "taesd"] | None
 
 
+class WorkflowMetadata(TypedDict, total=False):
+    workflow_id: str | None
+
+
 class Envelope(BaseModel):
     model_config = ConfigDict(strict=True)
 
@@ -49,6 +53,7 @@ class Envelope(BaseModel):
     front: Annotated[bool, Field(strict=False)] | None = None
     partial_execution_targets: list[str] | None = None
     extra_data: Annotated[ExtraData, Plain] | None = None
+    workflow_metadata: WorkflowMetadata | None = None
 
 
 def read_envelope(body: bytes) -> Envelope:

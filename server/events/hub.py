@@ -23,6 +23,7 @@ class Listener:
         self._outbox: deque[tuple[bytes, WSMsgType]] = deque()
         self._size = 0
         self._filled = asyncio.Event()
+        self._pause: asyncio.TimerHandle | None = None
         self._writer = asyncio.create_task(self._write())
 
     def put(self, data: bytes, kind: WSMsgType = WSMsgType.TEXT) -> None:
@@ -33,10 +34,19 @@ class Listener:
             self._size += len(data)
             self._filled.set()
 
+    def pause(self, seconds: float) -> None:
+        if self._pause:
+            self._pause.cancel()
+        self._pause = asyncio.get_running_loop().call_later(seconds, self._resume)
+
     def close(self) -> None:
         self._writer.cancel()
         self._outbox.clear()
         self._size = 0
+
+    def _resume(self) -> None:
+        self._pause = None
+        self._filled.set()
 
     def _drop(self) -> None:
         log.warning("Dropping the socket of client %r, which has stopped reading", self.client_id)
@@ -48,7 +58,7 @@ class Listener:
         with suppress(ConnectionError):
             while await self._filled.wait():
                 self._filled.clear()
-                while self._outbox:
+                while self._outbox and not self._pause:
                     data, kind = self._outbox.popleft()
                     self._size -= len(data)
                     stall = loop.call_later(STALL_SECONDS, self._drop)
@@ -85,6 +95,10 @@ class Hub:
         data = event.encode()
         for listener in self._all():
             listener.put(data)
+
+    def pause(self, client_id: str, seconds: float) -> None:
+        for listener in self._listeners.get(client_id, ()):
+            listener.pause(seconds)
 
     def close(self) -> None:
         for listener in self._all():

@@ -11,7 +11,7 @@ from execution.validation import Envelope, Rejected, validate
 from execution.validation.problems import problem
 from server.engine import Engine
 from server.events.frames import now
-from server.jobs.queue import PromptQueue
+from server.jobs.queue import PromptQueue, Unstored
 from server.jobs.store import Item, JobStore, Receipt
 
 SECRET_KEYS = ("auth_token_comfy_org", "api_key_comfy_org")
@@ -36,7 +36,7 @@ async def admit(envelope: Envelope, engine: Engine, store: JobStore, queue: Prom
     reply = orjson.dumps({"prompt_id": prompt_id, "number": number, "node_errors": valid.node_errors})
     item = Item(number, prompt_id, valid.prompt, extra_data, valid.outputs)
     store.add(default_number, item, find_workflow_id(extra_data), Receipt(digest, reply))
-    queue.notice(prompt_id, secrets)
+    queue.notice(prompt_id, Unstored(secrets, (envelope.workflow_metadata or {}).get("workflow_id")))
     return reply
 
 

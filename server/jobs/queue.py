@@ -12,6 +12,7 @@ from execution.context import Interrupted
 from execution.run import Order
 from server.events.frames import Event, Frame, now
 from server.events.hub import Hub
+from server.events.relay import Relay
 from server.jobs.conclusion import conclude
 from server.jobs.store import JobStore
 from server.workers.interface import Ended, Message, Vacated, Worker
@@ -24,14 +25,19 @@ RETRY_SECONDS = 1
 CLOSING_SECONDS = 3
 
 
+@dataclass(frozen=True)
+class Unstored:
+    """What a job has only until the server restarts."""
+
+    secrets: dict[str, Any] = field(default_factory=dict)
+    workflow_id: str | None = None  # Of the editor's tab that is waiting for it.
+
+
 @dataclass
 class Active:
     order: Order
-    client_id: str | None
     runs_alone: bool  # After a crash, so that the next one is blamed on the right prompt.
     opening: list[Event] = field(default_factory=list)
-    held: list[Frame] = field(default_factory=list)
-    executing: Event | None = None
     needs_device: bool = True
     cancelled: bool = False
     ended: Ended | None = None
@@ -41,7 +47,8 @@ class PromptQueue:
     def __init__(self, store: JobStore, worker: Worker, hub: Hub, capacity: int) -> None:
         self._store, self._worker, self._hub, self._capacity = store, worker, hub, capacity
         self._active: dict[str, Active] = {}  # In the order of their starts, which is also the order they end in.
-        self._secrets: dict[str, dict[str, Any]] = {}  # Never stored, so they do not survive a restart.
+        self._unstored: dict[str, Unstored] = {}
+        self.relay = Relay(hub)
         self._closing = False
         self._idle = asyncio.Event()
         self._retry: asyncio.TimerHandle | None = None
@@ -52,11 +59,6 @@ class PromptQueue:
 
     def status(self) -> dict[str, Any]:
         return {"exec_info": {"queue_remaining": self._store.unfinished}}
-
-    def executing(self, client_id: str) -> Event | None:
-        """Where the client's prompt is, for a socket that connects in the middle of it."""
-        active = self._first_of(client_id)
-        return active.executing if active else None
 
     def open(self) -> None:
         self._store.recover()
@@ -79,10 +81,9 @@ class PromptQueue:
         while self._active:
             self._retire(next(iter(self._active.values())))
 
-    def notice(self, prompt_id: str, secrets: dict[str, Any]) -> None:
+    def notice(self, prompt_id: str, unstored: Unstored) -> None:
         """Take up a job that has just been stored."""
-        if secrets:
-            self._secrets[prompt_id] = secrets
+        self._unstored[prompt_id] = unstored
         self._announce()
         asyncio.get_running_loop().call_soon(self._advance)  # The reply goes out first.
 
@@ -99,7 +100,7 @@ class PromptQueue:
         """Remove these pending prompts, or all of them."""
         deleted = self._store.delete_pending(prompt_ids)
         for prompt_id in deleted:
-            self._secrets.pop(prompt_id, None)
+            self._unstored.pop(prompt_id, None)
         if deleted:
             self._announce()
         return bool(deleted)
@@ -123,16 +124,7 @@ class PromptQueue:
     def _publish(self, active: Active, frame: Frame) -> None:
         if isinstance(frame, Event) and frame.type in ("execution_start", "execution_cached"):
             active.opening.append(frame)
-        elif isinstance(frame, Event) and frame.type == "executing":
-            active.executing = frame
-        # The editor follows one prompt at a time.
-        if self._first_of(active.client_id) is active:
-            self._hub.send(active.client_id, frame)
-        else:
-            active.held.append(frame)
-
-    def _first_of(self, client_id: str | None) -> Active | None:
-        return next((active for active in self._active.values() if active.client_id == client_id), None)
+        self.relay.send(active.order.prompt_id, frame)
 
     def _advance(self) -> None:
         try:
@@ -155,16 +147,16 @@ class PromptQueue:
             return False
         item = self._store.item(prompt_id)
         self._store.mark_started(prompt_id)
-        order = Order(prompt_id, item.prompt, item.outputs, item.extra_data | self._secrets.pop(prompt_id, {}))
-        active = self._active[prompt_id] = Active(order, item.extra_data.get("client_id"), runs_alone=starts > 0)
+        unstored = self._unstored.pop(prompt_id, Unstored())
+        order = Order(prompt_id, item.prompt, item.outputs, item.extra_data | unstored.secrets)
+        active = self._active[prompt_id] = Active(order, runs_alone=starts > 0)
+        self.relay.open(prompt_id, item.extra_data.get("client_id"), unstored.workflow_id)
         self._announce()
         self._publish(active, Event("execution_start", {"prompt_id": prompt_id, "timestamp": now()}))
         if starts < MAX_STARTS:
             self._worker.start(order)
         else:
-            error = RuntimeError(
-                f"The server went down {starts} times while running this prompt; it is not tried again."
-            )
+            error = RuntimeError(f"The server went down {starts} times during this prompt, so it is not tried again.")
             active.ended = Ended(closing_event(order, error))
         return True
 
@@ -176,21 +168,16 @@ class PromptQueue:
         return True
 
     def _retire(self, active: Active) -> None:
-        prompt_id, ended = active.order.prompt_id, active.ended
-        if ended is None or ended.closing.type == "execution_interrupted":
-            if self._closing and not active.cancelled:
-                self._store.put_back(prompt_id)
-                del self._active[prompt_id]
-                return
-            ended = ended or Ended(closing_event(active.order, Interrupted()))
+        prompt_id = active.order.prompt_id
+        ended = active.ended or Ended(closing_event(active.order, Interrupted()))
         conclusion = conclude(active.opening, ended)
-        self._store.conclude(prompt_id, conclusion)
+        if self._closing and conclusion.status == "cancelled" and not active.cancelled:
+            self._store.put_back(prompt_id)
+        else:
+            self._store.conclude(prompt_id, conclusion)
+            log.info("Prompt %s %s in %.2f s", prompt_id, conclusion.status, conclusion.duration / 1000)
+            self.relay.send(prompt_id, ended.closing)
+            self._announce()
+            self.relay.send(prompt_id, Event("executing", {"node": None, "prompt_id": prompt_id}))
         del self._active[prompt_id]
-        log.info("Prompt %s %s in %.2f s", prompt_id, conclusion.status, conclusion.duration / 1000)
-        self._hub.send(active.client_id, ended.closing)
-        self._announce()
-        self._hub.send(active.client_id, Event("executing", {"node": None, "prompt_id": prompt_id}))
-        if following := self._first_of(active.client_id):
-            for frame in following.held:
-                self._hub.send(following.client_id, frame)
-            following.held.clear()
+        self.relay.close(prompt_id)

@@ -6,10 +6,11 @@ from pydantic import BaseModel
 from execution.plain import to_text
 from execution.validation import read_envelope
 from server.jobs.admission import admit
-from server.keys import ENGINE, JOBS, QUEUE
+from server.keys import ENGINE, HUB, JOBS, QUEUE
 from server.wire import read_body, reply
 
 routes = web.RouteTableDef()
+EDITOR_PAUSE_SECONDS = 0.2  # The editor drops a result that it sees before it has taken in the reply to /prompt.
 
 
 class Removal(BaseModel):
@@ -28,7 +29,10 @@ class Interrupt(BaseModel):
 @routes.post("/prompt")
 async def post_prompt(request: web.Request) -> web.Response:
     app, source = request.app, to_text(request.headers.get("Comfy-Usage-Source", ""))
-    body = await admit(read_envelope(await request.read()), app[ENGINE], app[JOBS], app[QUEUE], source)
+    envelope = read_envelope(await request.read())
+    body = await admit(envelope, app[ENGINE], app[JOBS], app[QUEUE], source)
+    if envelope.client_id and "Comfy-User" in request.headers:  # Only the editor sends that header.
+        app[HUB].pause(envelope.client_id, EDITOR_PAUSE_SECONDS)
     return web.Response(body=body, content_type="application/json")
 
 

@@ -31,7 +31,7 @@ async def connect(request: web.Request) -> web.WebSocketResponse:
     hub.add(listener)
     try:
         listener.put(Event("status", {"status": queue.status(), "sid": listener.client_id}).encode())
-        if executing := queue.executing(listener.client_id):
+        if executing := queue.relay.executing(listener.client_id):
             listener.put(executing.encode())
         first = await socket.receive()
         if first.type is WSMsgType.TEXT:
