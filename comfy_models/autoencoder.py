@@ -125,19 +125,21 @@ class Decoder(nn.Module):
         return self.conv_out(F.silu(self.norm_out(x), inplace=True))
 
 
-class Autoencoder(nn.Module):
-    """Pictures are [batch, 3, height, width] in -1..1."""
+class ToLatents(nn.Module):
+    """From [batch, 3, height, width] in -1..1 to the mean of the latent distribution."""
 
     def __init__(self, config: AutoencoderConfig) -> None:
         super().__init__()
-        self.config = config
-        self.encoder, self.decoder = Encoder(config), Decoder(config)
-        self.quant_conv = Conv(2 * config.channels, 2 * config.channels, 1)
-        self.post_quant_conv = Conv(config.channels, config.channels, 1)
+        self.encoder, self.quant_conv = Encoder(config), Conv(2 * config.channels, 2 * config.channels, 1)
 
-    def encode(self, pictures: Tensor) -> Tensor:
-        """The mean of the latent distribution."""
-        return self.quant_conv(self.encoder(pictures))[:, : self.config.channels]
+    def forward(self, pictures: Tensor) -> Tensor:
+        return self.quant_conv(self.encoder(pictures)).chunk(2, dim=1)[0]
 
-    def decode(self, latents: Tensor) -> Tensor:
+
+class ToPictures(nn.Module):
+    def __init__(self, config: AutoencoderConfig) -> None:
+        super().__init__()
+        self.post_quant_conv, self.decoder = Conv(config.channels, config.channels, 1), Decoder(config)
+
+    def forward(self, latents: Tensor) -> Tensor:
         return self.decoder(self.post_quant_conv(latents))

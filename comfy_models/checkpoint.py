@@ -2,13 +2,12 @@
 
 from functools import partial
 
-from comfy_models.autoencoder import Autoencoder, AutoencoderConfig
 from comfy_models.device import Device
 from comfy_models.families import FAMILIES
 from comfy_models.model import Model
 from comfy_models.network import Network, WeightFile
 from comfy_models.text.encoder import TextEncoder
-from comfy_models.vae import Vae
+from comfy_models.vae import Vae, open_vae
 from comfy_models.weights import ModelFileError, map_file, under
 
 __all__ = ["WeightFile", "open_checkpoint"]
@@ -27,11 +26,5 @@ def open_checkpoint(file: WeightFile, device: Device) -> tuple[Model, TextEncode
     except ValueError as error:
         raise ModelFileError(file.path, f"{error}.") from None
     network = Network(file, "diffusion model", "denoiser", partial(under, prefix=DENOISER_PREFIX), family.build)
-    autoencoder = Network(
-        file,
-        "VAE",
-        "vae",
-        partial(under, prefix="first_stage_model."),
-        lambda w: Autoencoder(AutoencoderConfig.read(w)),
-    )
-    return Model(family, network, levels, device), TextEncoder(family.towers(file), device), Vae(autoencoder, device)
+    text_encoder = TextEncoder(family.towers(file), device)
+    return Model(family, network, levels, device), text_encoder, open_vae(file, "first_stage_model.", device)

@@ -1,6 +1,8 @@
 """The device that networks run on: which one, in what precision, and what is loaded there."""
 
+import ctypes
 import gc
+import platform
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
@@ -33,6 +35,12 @@ def choose_dtypes(device: torch.device, precision: Precision) -> dict[Role, torc
     }
 
 
+def trim_heap() -> None:
+    """glibc keeps freed tensors' pages unless asked, which would hide the room that unloading made."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 class Device:
     """Used from one thread, apart from `describe`."""
 
@@ -41,7 +49,7 @@ class Device:
         self.dtypes = choose_dtypes(self.where, precision)
         if self.where.type == "cuda" and precision == "fp32":
             torch.backends.cudnn.allow_tf32 = False
-        self._residency = Residency(lambda: self._memory()[0], int(self._memory()[1] * WORKING_SHARE))
+        self._residency = Residency(self._free_bytes, int(self._memory()[1] * WORKING_SHARE))
 
     def run(self, network: Network[M], work: Callable[[M], T]) -> T:
         """Do some work with the network loaded. If memory runs out, it is tried again with nothing else loaded."""
@@ -73,8 +81,16 @@ class Device:
         }
 
     def _load(self, network: Network[M]) -> M:
-        dtype = self.dtypes[network.role]
-        return self._residency.get(network.key, lambda: network.load(self.where, dtype, self._residency.make_room))
+        def load() -> M:
+            module = network.load(self.where, self.dtypes[network.role], self._residency.make_room)
+            trim_heap()
+            return module
+
+        return self._residency.get(network.key, load)
+
+    def _free_bytes(self) -> int:
+        trim_heap()
+        return self._memory()[0]
 
     def _memory(self) -> tuple[int, int]:
         """Bytes free, counting what torch holds unused, and bytes in all."""
@@ -86,6 +102,7 @@ class Device:
 
     def _return_memory(self) -> None:
         gc.collect()
+        trim_heap()
         if self.where.type == "cuda":
             torch.cuda.empty_cache()
         elif self.where.type == "mps":

@@ -1,26 +1,28 @@
 """Converts between pictures and latents."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from comfy_models.autoencoder import Autoencoder
+from comfy_models.autoencoder import AutoencoderConfig, ToLatents, ToPictures
 from comfy_models.device import Device
-from comfy_models.network import Network
+from comfy_models.network import Network, WeightFile
+from comfy_models.weights import under
 
 
 @dataclass(frozen=True)
 class Vae:
     """Pictures are [batch, height, width, channels] in 0..1. Results are float32, on the CPU."""
 
-    network: Network[Autoencoder]
+    encoder: Network[nn.Module]
+    decoder: Network[nn.Module]
     device: Device
     scale: int = 8
 
     def decode(self, latents: Tensor) -> Tensor:
-        pictures = self._each(latents, Autoencoder.decode).movedim(1, -1)
+        pictures = self._each(latents, self.decoder).movedim(1, -1)
         with torch.inference_mode():
             return pictures.add_(1).div_(2).clamp_(0, 1).contiguous()
 
@@ -31,14 +33,23 @@ class Vae:
         for axis, length in ((1, height), (2, width)):
             excess = length % self.scale
             pictures = pictures.narrow(axis, excess // 2, length - excess)
-        return self._each(pictures[..., :3].movedim(-1, 1) * 2 - 1, Autoencoder.encode).contiguous()
+        return self._each(pictures[..., :3].movedim(-1, 1) * 2 - 1, self.encoder).contiguous()
 
-    def _each(self, batch: Tensor, convert: Callable[[Autoencoder, Tensor], Tensor]) -> Tensor:
+    def _each(self, batch: Tensor, network: Network[nn.Module]) -> Tensor:
         """One sample at a time, so that device memory does not grow with the batch."""
         where, dtype = self.device.where, self.device.dtypes["vae"]
 
-        def work(module: Autoencoder) -> Tensor:
+        def work(module: nn.Module) -> Tensor:
             samples = (sample.to(where, dtype, memory_format=torch.channels_last) for sample in batch.split(1))
-            return torch.cat([convert(module, sample).float().cpu() for sample in samples])
+            return torch.cat([module(sample).float().cpu() for sample in samples])
 
-        return self.device.run(self.network, work)
+        return self.device.run(network, work)
+
+
+def open_vae(file: WeightFile, prefix: str, device: Device) -> Vae:
+    """Its halves load apart, since many workflows use only one."""
+
+    def half(name: str, build: type[ToLatents | ToPictures]) -> Network[nn.Module]:
+        return Network(file, name, "vae", partial(under, prefix=prefix), lambda w: build(AutoencoderConfig.read(w)))
+
+    return Vae(half("VAE encoder", ToLatents), half("VAE decoder", ToPictures), device)

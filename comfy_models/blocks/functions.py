@@ -6,10 +6,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from comfy_models.blocks import onednn
+
+MANY_TOKENS = 1024  # Below this, torch's fused kernel wins over a loop of faster products.
+
 
 def attention(q: Tensor, k: Tensor, v: Tensor, heads: int, causal: bool = False) -> Tensor:
     """All are [batch, tokens, heads * width], as is the result."""
     q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
+    if not causal and min(q.shape[2], k.shape[2]) >= MANY_TOKENS and onednn.suits(q):
+        return onednn.attention(q, k, v).transpose(1, 2).flatten(2)
     return F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2)
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from comfy_models.blocks import onednn
+from comfy_models.blocks import onednn, winograd
 
 
 def frozen(*shape: int) -> nn.Parameter:
@@ -47,13 +47,19 @@ class Conv(Layer):
         self.stride, self.padding = stride, size // 2 if padding is None else padding
         self.weight = frozen(outputs, inputs, size, size)
         self.bias = frozen(outputs)
+        self._points: list[Tensor] = []  # The weight in Winograd's form, which then replaces it.
 
     def arrange(self, weight: Tensor) -> Tensor:
-        if onednn.suits(weight):
-            return onednn.pack_conv(weight, self.stride, self.padding)
-        return weight.contiguous(memory_format=torch.channels_last)
+        if not onednn.suits(weight):
+            return weight.contiguous(memory_format=torch.channels_last)
+        if self.stride == self.padding == 1 and winograd.pays(weight):
+            self._points = winograd.pack(weight)
+            return weight.new_empty(0)
+        return onednn.pack_conv(weight, self.stride, self.padding)
 
     def forward(self, x: Tensor) -> Tensor:
+        if self._points:
+            return winograd.conv(x, self._points, self.bias)
         if self.weight.is_mkldnn:
             return onednn.conv(x, self.weight, self.bias, self.stride, self.padding)
         return F.conv2d(x, self.weight.to(x.dtype), cast(self.bias, x), self.stride, self.padding)

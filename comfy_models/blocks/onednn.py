@@ -4,8 +4,12 @@ torch sends matrix products to MKL, which on AMD processors is less than half as
 weights on every call. These operators are the ones that its own compiler emits for the CPU.
 """
 
+import itertools
+
 import torch
 from torch import Tensor
+
+SCORES_AT_ONCE = 2**20
 
 
 def suits(tensor: Tensor) -> bool:
@@ -35,3 +39,14 @@ def conv(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int, padding: i
     return torch.ops.mkldnn._convolution_pointwise(
         x, weight, bias, [padding] * 2, [stride] * 2, [1, 1], 1, "none", [], ""
     )
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """All are [batch, heads, tokens, width]. One head and one block of queries at a time, which bounds the scores."""
+    result, rows = torch.empty_like(q), max(SCORES_AT_ONCE // k.shape[2], 64)
+    for head in itertools.product(*map(range, q.shape[:2])):
+        keys, values = pack_linear(k[head] * q.shape[-1] ** -0.5), pack_linear(v[head].T.contiguous())
+        for queries, answers in zip(q[head].contiguous().split(rows), result[head].split(rows), strict=True):
+            scores = linear(queries, keys)
+            answers.copy_(linear(torch.softmax(scores, -1, out=scores), values))
+    return result
