@@ -15,7 +15,7 @@ from comfy_models.weights import M
 
 T = TypeVar("T")
 Precision = Literal["auto", "fp32", "fp16"]
-WORKING_SHARE = 0.15  # Of the device's memory, kept free of weights for activations.
+RESERVED_SHARE = 0.1  # Of the device's memory, left free beyond what a job is expected to need.
 
 
 def choose_device(cpu: bool) -> torch.device:
@@ -49,13 +49,21 @@ class Device:
         self.dtypes = choose_dtypes(self.where, precision)
         if self.where.type == "cuda" and precision == "fp32":
             torch.backends.cudnn.allow_tf32 = False
-        self._residency = Residency(self._free_bytes, int(self._memory()[1] * WORKING_SHARE))
+        self._residency = Residency(lambda: self._memory()[0], int(self._memory()[1] * RESERVED_SHARE), trim_heap)
 
-    def run(self, network: Network[M], work: Callable[[M], T]) -> T:
-        """Do some work with the network loaded. If memory runs out, it is tried again with nothing else loaded."""
+    def run(self, network: Network[M], work: Callable[[M], T], activations: int = 0) -> T:
+        """Do some work with the network loaded, and with room for about that many further numbers.
+
+        If memory runs out all the same, it is tried again with nothing else loaded.
+        """
+        size = activations * self.dtypes[network.role].itemsize
+        if self.where.type == "cpu" and size > self._memory()[1]:  # The system would end the whole process.
+            raise MemoryError(f"The {network.name} needs about {size / 2**30:.0f} GiB for a job of this size.")
         with torch.inference_mode():
             try:
-                return work(self._load(network))
+                module = self._load(network)
+                self._residency.make_room(size, keep=network.key)
+                return work(module)
             except torch.OutOfMemoryError:
                 if not self._residency.clear(keep=network.key):
                     raise
@@ -87,10 +95,6 @@ class Device:
             return module
 
         return self._residency.get(network.key, load)
-
-    def _free_bytes(self) -> int:
-        trim_heap()
-        return self._memory()[0]
 
     def _memory(self) -> tuple[int, int]:
         """Bytes free, counting what torch holds unused, and bytes in all."""

@@ -8,8 +8,8 @@ from typing import Any
 class Residency:
     """Keeps everything until `free_bytes` runs short; then the least recently used leave."""
 
-    def __init__(self, free_bytes: Callable[[], int], reserve: int) -> None:
-        self._free_bytes, self._reserve = free_bytes, reserve
+    def __init__(self, free_bytes: Callable[[], int], reserve: int, after_unloading: Callable[[], None]) -> None:
+        self._free_bytes, self._reserve, self._after_unloading = free_bytes, reserve, after_unloading
         self._loaded: OrderedDict[Hashable, Any] = OrderedDict()
 
     def get(self, key: Hashable, load: Callable[[], Any]) -> Any:
@@ -18,9 +18,12 @@ class Residency:
         self._loaded.move_to_end(key)
         return self._loaded[key]
 
-    def make_room(self, size: int) -> None:
-        while self._loaded and self._free_bytes() < size + self._reserve:
-            self._loaded.popitem(last=False)
+    def make_room(self, size: int, keep: Hashable = None) -> None:
+        for key in [key for key in self._loaded if key != keep]:
+            if self._free_bytes() >= size + self._reserve:
+                break
+            del self._loaded[key]
+            self._after_unloading()
 
     def clear(self, keep: Hashable = None) -> bool:
         """Unload all but `keep`, and say whether there was anything to unload."""

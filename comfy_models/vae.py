@@ -11,6 +11,8 @@ from comfy_models.device import Device
 from comfy_models.network import Network, WeightFile
 from comfy_models.weights import under
 
+ACTIVATIONS_PER_PIXEL = 900  # At the peak, which is three and a half 256-channel layers at full size.
+
 
 @dataclass(frozen=True)
 class Vae:
@@ -22,7 +24,7 @@ class Vae:
     scale: int = 8
 
     def decode(self, latents: Tensor) -> Tensor:
-        pictures = self._each(latents, self.decoder).movedim(1, -1)
+        pictures = self._each(latents, self.decoder, latents.shape[2:].numel() * self.scale**2).movedim(1, -1)
         with torch.inference_mode():
             return pictures.add_(1).div_(2).clamp_(0, 1).contiguous()
 
@@ -33,9 +35,9 @@ class Vae:
         for axis, length in ((1, height), (2, width)):
             excess = length % self.scale
             pictures = pictures.narrow(axis, excess // 2, length - excess)
-        return self._each(pictures[..., :3].movedim(-1, 1) * 2 - 1, self.encoder).contiguous()
+        return self._each(pictures[..., :3].movedim(-1, 1) * 2 - 1, self.encoder, height * width).contiguous()
 
-    def _each(self, batch: Tensor, network: Network[nn.Module]) -> Tensor:
+    def _each(self, batch: Tensor, network: Network[nn.Module], pixels: int) -> Tensor:
         """One sample at a time, so that device memory does not grow with the batch."""
         where, dtype = self.device.where, self.device.dtypes["vae"]
 
@@ -43,7 +45,7 @@ class Vae:
             samples = (sample.to(where, dtype, memory_format=torch.channels_last) for sample in batch.split(1))
             return torch.cat([module(sample).float().cpu() for sample in samples])
 
-        return self.device.run(network, work)
+        return self.device.run(network, work, pixels * ACTIVATIONS_PER_PIXEL)
 
 
 def open_vae(file: WeightFile, prefix: str, device: Device) -> Vae:

@@ -2,9 +2,9 @@
 
 from execution.registry import Registry
 from execution.spec import NodeSpec
-from nodes import conditioning, files, image, latent, loaders, logic, primitives, sampling, text
+from nodes import conditioning, files, image, latent, loaders, logic, mask, primitives, sampling, text
 
-MODULES = (loaders, conditioning, sampling, latent, files, image, primitives, text, logic)
+MODULES = (loaders, conditioning, sampling, latent, files, image, mask, primitives, text, logic)
 
 
 def built_in_registry() -> Registry:

@@ -11,6 +11,7 @@ from comfy_models.sampling.guidance import Guide
 from comfy_models.sampling.samplers import SAMPLERS, Sampling
 from comfy_models.sampling.schedulers import schedule
 
+ACTIVATIONS_PER_CELL = 10_000  # A rough peak for one guidance pass.
 OnStep = Callable[[int, int, Tensor], None]  # Steps done, steps in all, and the denoised latent so far.
 
 
@@ -41,7 +42,7 @@ def sample(
         sampling = SAMPLERS[sampler](start.to(model.device.where), sigmas, seed)
         return drive(sampling, guide, len(sigmas) - 1, on_step).cpu() / scale
 
-    return model.device.run(model.network, work)
+    return model.device.run(model.network, work, len(latents) * latents.shape[2:].numel() * ACTIVATIONS_PER_CELL)
 
 
 def drive(sampling: Sampling, guide: Callable[[Tensor, float], Tensor], steps: int, on_step: OnStep) -> Tensor:
