@@ -9,7 +9,6 @@ import sys
 
 from aiohttp import web
 
-from execution.registry import Registry
 from nodes.catalog import built_in_registry
 from server.app import create_app
 from server.jobs.store import StoreError
@@ -23,10 +22,10 @@ else:
 log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, sockets: list[socket.socket], registry: Registry | None = None) -> None:
+def serve(settings: Settings, sockets: list[socket.socket]) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
     try:
-        app = create_app(settings, registry or built_in_registry())
+        app = create_app(settings, built_in_registry())
     except (OSError, ValueError, StoreError) as error:
         sys.exit(f"comfyd: {error}")
     run(serve_until_stopped(app, settings, sockets))

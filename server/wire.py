@@ -3,6 +3,7 @@
 import codecs
 import errno
 import logging
+import sqlite3
 from typing import Annotated, Any, TypeVar
 
 import orjson
@@ -81,6 +82,9 @@ async def errors(request: web.Request, handler: Handler) -> web.StreamResponse:
         return refuse(413, f"The request is larger than {request.client_max_size:,} bytes; see --max-upload-size.")
     except web.HTTPError as error:
         return refuse(error.status, error.reason)
+    except sqlite3.OperationalError as error:
+        log.error("The job database failed: %s", error)
+        return refuse(503, f"The job database cannot be used just now: {error}.")
     except (web.RequestPayloadError, ConnectionError):
         return refuse(400, "The request's body could not be read.")
     except Exception as error:

@@ -78,8 +78,11 @@ class PromptQueue:
         self._worker.close()
         if self._retry:
             self._retry.cancel()
-        while self._active:
-            self._retire(next(iter(self._active.values())))
+        try:
+            while self._active:
+                self._retire(next(iter(self._active.values())))
+        except sqlite3.Error:
+            log.exception("The queue cannot be written; what was running will run again")
 
     def notice(self, prompt_id: str, unstored: Unstored) -> None:
         """Take up a job that has just been stored."""

@@ -45,7 +45,12 @@ class Shift:
 
     def start(self, order: Order) -> None:
         narrator = Narrator(order, partial(self._post, order.prompt_id))
-        run = Run(self.executor, order, narrator)
+        try:
+            run = Run(self.executor, order, narrator)
+        except Exception as error:
+            log.exception("Prompt %s could not be started", order.prompt_id)
+            narrator.end(error)
+            return
         self._runs[order.prompt_id] = run, self._loop.create_task(self._execute(order, run, narrator))
 
     def interrupt(self, prompt_id: str) -> None:
