@@ -1,0 +1,63 @@
+import shutil
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from aiohttp.test_utils import TestServer
+
+from server.app import create_app
+from server.settings import Settings
+from tests.parity.make_models import make
+from tests.support import probes
+from tests.support.client import connect
+from tests.support.harness import Harness
+
+
+@dataclass
+class StandIns:
+    base: Path
+
+    def provide(self, *names):
+        return [make(name, self.base / "models") for name in names]
+
+
+@pytest.fixture(scope="session")
+def standins(tmp_path_factory):
+    base = tmp_path_factory.mktemp("standins")
+    yield StandIns(base)
+    shutil.rmtree(base)  # Gigabytes.
+
+
+@pytest.fixture(autouse=True)
+def reset_probes():
+    probes.CALLS.clear()
+    probes.RELEASE.clear()
+    yield
+    probes.RELEASE.set()
+
+
+@pytest.fixture
+def harness():
+    with Harness() as made:
+        yield made
+
+
+@pytest.fixture
+async def start(tmp_path):
+    """Starts a server in this process, and gives a client of it that has an open socket."""
+    async with AsyncExitStack() as stack:
+
+        async def start(**settings):
+            app = create_app(Settings(tmp_path, cpu=True, **settings), probes.registry())
+            server = await stack.enter_async_context(TestServer(app))
+            client = await stack.enter_async_context(connect(str(server.make_url(""))))
+            client.server = server
+            return client
+
+        yield start
+
+
+@pytest.fixture
+async def client(start):
+    return await start()

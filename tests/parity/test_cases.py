@@ -1,0 +1,53 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from PIL import Image
+
+from tests.support.client import connect
+from tests.support.process import ServerProcess
+
+HERE = Path(__file__).parent
+CASES = sorted(path.parent for path in HERE.glob("cases/*/*/case.json"))
+
+
+@pytest.fixture(scope="module")
+def process(standins):
+    with ServerProcess(standins.base, "--force-fp32") as server:
+        yield server
+
+
+async def collect(client, outputs):
+    found = {}
+    for node_id, ui in outputs.items():
+        for index, file in enumerate(ui.get("images", []) + ui.get("latents", [])):
+            found[f"{node_id}.{index}{Path(file['filename']).suffix}"] = await client.view(file)
+        if "text" in ui:
+            found[f"{node_id}.json"] = json.dumps(ui["text"]).encode()
+    return found
+
+
+@pytest.mark.parametrize("folder", CASES, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
+async def test_result_is_the_recorded_one(folder, process, standins):
+    case = json.loads((folder / "case.json").read_text())
+    standins.provide(*case.get("models", []))
+    async with connect(process.url) as client:
+        for name in case.get("inputs", []):
+            await client.upload(name, (HERE / "inputs" / name).read_bytes(), overwrite="true")
+        found = await collect(client, await client.outputs(case["prompt"]))
+    expected = {path.name: path.read_bytes() for path in folder.iterdir() if path.name != "case.json"}
+    assert found.keys() == expected.keys()
+    for name, data in expected.items():
+        if name.endswith(".json"):
+            assert json.loads(found[name]) == json.loads(data)
+        elif name.endswith(".latent"):
+            ours, theirs = (safetensors.numpy.load(content)["latent_tensor"] for content in (found[name], data))
+            assert ours.shape == theirs.shape
+            assert np.linalg.norm(ours - theirs) <= case.get("latent_error", 1e-3) * np.linalg.norm(theirs)
+        else:
+            ours, theirs = (np.asarray(Image.open(io.BytesIO(content)), float) for content in (found[name], data))
+            assert ours.shape == theirs.shape
+            assert np.sqrt(np.mean((ours - theirs) ** 2)) <= case.get("pixel_error", 1.0)

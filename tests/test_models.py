@@ -1,0 +1,192 @@
+import argparse
+import io
+
+import pytest
+import safetensors.torch
+import torch
+import torch.nn.functional as F
+from PIL import Image
+
+from comfy_models.blocks.functions import attention
+from comfy_models.blocks.layers import Conv, Linear
+from comfy_models.device import Device, choose_dtypes
+from comfy_models.network import Network, WeightFile
+from comfy_models.noise_levels import NoiseLevels
+from comfy_models.replay import Replay
+from comfy_models.residency import Residency
+from comfy_models.sampling.schedulers import SCHEDULERS, schedule
+from comfy_models.weights import fill, map_file, outline
+from tests.support.graphs import n, text_to_image
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def relative_error(value, expected):
+    assert value.shape == expected.shape
+    return float((value - expected).norm() / expected.norm())
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(8, 16), (256, 288)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 9, 13), (1, 70, 66), (3, 5, 400)])
+def test_tuned_convolution_equals_the_plain_one(inputs, outputs, shape):
+    weight, bias, x = (
+        torch.randn(outputs, inputs, 3, 3),
+        30 * torch.randn(outputs),
+        torch.randn(shape[0], inputs, *shape[1:]),
+    )
+    layer = fill(
+        outline(lambda: torch.nn.Sequential(Conv(inputs, outputs))), {"0.weight": weight, "0.bias": bias}, CPU, x.dtype
+    )
+    assert relative_error(layer(x), F.conv2d(x, weight, bias, padding=1)) < 2e-5
+
+
+def test_tuned_attention_equals_its_definition():
+    q, k, v = torch.randn(2, 1100, 3 * 48).chunk(3, dim=-1)
+    heads = [(a @ b.mT / 24**0.5).softmax(-1) @ c for a, b, c in zip(*(x.chunk(2, -1) for x in (q, k, v)), strict=True)]
+    assert relative_error(attention(q, k, v, heads=2), torch.cat(heads, -1)) < 1e-5
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+def test_schedules_fall_to_zero(scheduler):
+    for steps, denoise in [(1, 1), (2, 1), (20, 1), (1500, 1), (4, 0.3)]:
+        sigmas = schedule(NoiseLevels.stable_diffusion(), scheduler, steps, denoise)
+        assert sigmas == sorted(sigmas, reverse=True)
+        assert sigmas[-2] > sigmas[-1] == 0
+
+
+def test_least_recently_used_network_leaves():
+    loaded, free = [], iter([0, 100])
+    residency = Residency(lambda: next(free), reserve=10, after_unloading=lambda: None)
+    for key in "aba":
+        residency.get(key, lambda key=key: loaded.append(key))
+    residency.make_room(50)
+    for key in "ab":
+        residency.get(key, lambda key=key: loaded.append(key))
+    assert loaded == ["a", "b", "b"]
+
+
+def test_out_of_memory_is_retried_with_nothing_else_loaded(tmp_path):
+    safetensors.torch.save_file({"0.weight": torch.ones(1, 1)}, tmp_path / "w.safetensors")
+    device, file = Device(cpu=True), WeightFile(tmp_path / "w.safetensors", 0)
+    first, second = (
+        Network(file, name, "vae", dict, lambda _: torch.nn.Sequential(Linear(1, 1, False))) for name in "ab"
+    )
+    attempts = []
+
+    def work(module):
+        attempts.append(module)
+        raise torch.OutOfMemoryError
+
+    kept = device.run(first, lambda module: module)
+    with pytest.raises(torch.OutOfMemoryError):
+        device.run(second, work)
+    assert attempts == [attempts[0]] * 2
+    assert device.run(first, lambda module: module) is not kept
+    with pytest.raises(MemoryError, match="GiB"):
+        device.run(first, work, activations=2**50)
+
+
+def test_precision_by_device(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    cuda = torch.device("cuda", 0)
+    assert choose_dtypes(cuda, "auto") == {"denoiser": torch.float16, "text": torch.float16, "vae": torch.bfloat16}
+    assert {*choose_dtypes(cuda, "fp32").values(), *choose_dtypes(CPU, "auto").values()} == {torch.float32}
+
+
+class TestReplay:
+    """With a stand-in for CUDA's capture that, like it, rereads fixed buffers and rewrites one output."""
+
+    @staticmethod
+    def capture(call):
+        output = call()
+        return lambda: output.copy_(call())
+
+    def test_each_call_sees_its_own_inputs_and_keeps_its_result(self):
+        replay, constant = Replay(self.capture), torch.tensor([10.0])
+        results = [
+            replay(torch.add, torch.full([size], float(x)), constant) for x, size in enumerate([1, 1, 1, 2, 3, 1])
+        ]
+        assert [result[0] for result in results] == [10, 11, 12, 13, 14, 15]
+        assert replay(torch.add, torch.zeros(1), torch.ones(1)) == 1
+
+    @pytest.mark.parametrize("capture", [lambda call: lambda: torch.zeros(1), lambda call: torch.zeros(2).view(3)])
+    def test_wrong_or_failed_graph_is_not_used(self, capture, caplog):
+        replay = Replay(capture)
+        assert [replay(torch.neg, torch.tensor([x])) for x in (1.0, 2.0)] == [-1, -2]
+        assert caplog.text.count("without a CUDA graph") == 1
+
+    @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+    def test_on_cuda(self, caplog):
+        replay, weight = Replay(), torch.randn(8, 8, device="cuda")
+        for x in torch.randn(3, 8, 8, device="cuda"):
+            assert relative_error(replay(torch.mm, x, weight), x @ weight) < 1e-5
+        assert not caplog.text
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_pickled_checkpoint(tmp_path, zipped):
+    torch.save({"state_dict": {"w": torch.ones(2)}}, tmp_path / "a.ckpt", _use_new_zipfile_serialization=zipped)
+    assert map_file(tmp_path / "a.ckpt")["w"].tolist() == [1, 1]
+
+
+def pickled(value):
+    torch.save(value, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.safetensors", safetensors.torch.save({"w": torch.ones(99)})[:-9], "cut short"),
+        ("a.safetensors", b"<html>Sign in</html>", "not a safetensors file"),
+        ("a.safetensors", b"", "not a safetensors file"),
+        ("a.safetensors", safetensors.torch.save({"lora_up.weight": torch.ones(1)}), "not a checkpoint"),
+        ("a.safetensors", safetensors.torch.save({"model.diffusion_model.x": torch.ones(1)}), "not supported"),
+        ("a.ckpt", pickled({"args": argparse.Namespace()}), "not safe to load"),
+        ("a.ckpt", pickled({"w": torch.ones(99)})[:-99], "damaged"),
+        ("a.ckpt", b"", "damaged"),
+    ],
+    ids=range(8),
+)
+async def test_unusable_checkpoint_is_named(client, tmp_path, name, content, cause):
+    (tmp_path / "models/checkpoints" / name).write_bytes(content)
+    error = await client.error(text_to_image(name))
+    assert error["node_id"] == "1"
+    assert error["exception_message"].startswith(f"{name} cannot be used")
+    assert cause in error["exception_message"]
+
+
+@pytest.fixture
+def with_models(standins, tmp_path):
+    standins.provide("sd15_small", "sdxl_small")
+    (tmp_path / "models").symlink_to(standins.base / "models")
+
+
+async def test_mismatched_text_encoder_gets_a_hint(with_models, client):
+    prompt = {**text_to_image(), "xl": n("CheckpointLoaderSimple", ckpt_name="sdxl_small.safetensors")}
+    prompt["5"]["inputs"]["model"] = ["xl", 0]
+    error = await client.error(prompt)
+    assert error["node_id"] == "5"
+    assert "same checkpoint" in error["exception_message"]
+
+
+async def test_sampling_reports_steps_and_previews(with_models, client):
+    events = await client.events(text_to_image(sampler_name="heun"), extra_data={"preview_method": "latent2rgb"})
+    assert [(e["data"]["value"], e["data"]["max"]) for e in events if e["type"] == "progress"] == [(1, 2), (2, 2)]
+    previews = [Image.open(io.BytesIO(event["data"][8:])) for event in events if event["type"] == "binary"]
+    assert [preview.format for preview in previews] == ["JPEG", "JPEG"]
+    assert not any(event["type"] == "binary" for event in await client.events(text_to_image(seed=2)))
+
+
+async def test_half_precision_stays_near_float32(with_models, start):
+    prompt, latents = {**text_to_image(), "7": n("SaveLatent", samples="@5", filename_prefix="l")}, []
+    for precision in ("fp32", "fp16"):
+        client = await start(precision=precision)
+        file = (await client.outputs(prompt))["7"]["latents"][0]
+        latents.append(safetensors.torch.load(await client.view(file))["latent_tensor"])
+    assert 0 < relative_error(*latents) < 0.02
