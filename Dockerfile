@@ -1,0 +1,18 @@
+FROM python:3.12-slim
+
+COPY pyproject.toml README.md /source/
+COPY comfy_models /source/comfy_models
+COPY execution /source/execution
+COPY nodes /source/nodes
+COPY server /source/server
+RUN pip install --no-cache-dir /source && rm -r /source
+
+RUN useradd --create-home --uid 1000 comfyd && install -d -o comfyd -g comfyd /data
+USER comfyd
+WORKDIR /data
+VOLUME /data
+EXPOSE 8188
+
+HEALTHCHECK --interval=30s --timeout=5s --start-period=10s \
+    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8188/prompt', timeout=4)"]
+ENTRYPOINT ["comfyd", "--base-directory", "/data", "--listen", "0.0.0.0"]
