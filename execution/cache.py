@@ -1,15 +1,18 @@
 """Node results kept between runs, bounded in bytes and in number."""
 
+import gc
 import sys
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FunctionType, ModuleType
 from typing import Any
 
 from execution.results import Ui
 
 Key = bytes
 MAX_ENTRIES = 20_000
+SHARED_KINDS = (type, ModuleType, FunctionType)  # These live on whatever the cache does.
 
 
 @dataclass(slots=True)
@@ -35,15 +38,14 @@ def measure(value: Any) -> int:
     size, seen, stack = 0, set(), [value]
     while stack:
         item = stack.pop()
-        if id(item) in seen:
+        if id(item) in seen or isinstance(item, SHARED_KINDS):
             continue
         seen.add(id(item))
-        if isinstance(item, dict):
-            stack += item.values()
-        elif isinstance(item, list | tuple):
-            stack += item
-        stated = getattr(item, "nbytes", None)
-        size += stated if isinstance(stated, int) else sys.getsizeof(item)
+        if isinstance(stated := getattr(item, "nbytes", None), int):
+            size += stated
+        else:
+            size += sys.getsizeof(item)
+            stack += gc.get_referents(item)
     return size
 
 
@@ -100,11 +102,12 @@ class Cache:
         while self.size > self.max_bytes or len(self._stored) > self.max_entries:
             self._drop(next(iter(self._stored)))
 
-    def requested(self, key: Key) -> tuple[str, ...] | None:
+    def requested(self, key: Key | None) -> tuple[str, ...] | None:
         """The lazy inputs that a node asked for when it last ran with these other inputs."""
-        if key in self._requests:
-            self._requests.move_to_end(key)
-        return self._requests.get(key)
+        if key is None or key not in self._requests:
+            return None
+        self._requests.move_to_end(key)
+        return self._requests[key]
 
     def record_request(self, key: Key, names: tuple[str, ...]) -> None:
         self._requests[key] = names

@@ -122,7 +122,8 @@ async def run_async(call: Call, invoke: Callable[[], Awaitable[Any]]) -> Any:
     CURRENT_CALL.set(call)
     try:
         return await invoke()
-    except (Interrupted, asyncio.CancelledError):
-        raise
     except BaseException as error:
+        was_cancelled = isinstance(error, asyncio.CancelledError) and (t := asyncio.current_task()) and t.cancelling()
+        if was_cancelled or isinstance(error, Interrupted):
+            raise
         raise NodeFailure(call.node, error) from error

@@ -53,7 +53,7 @@ class Evaluator:
         except BaseException as error:
             failure = error if isinstance(error, NodeFailure) else NodeFailure(node.ref, error)
             if failure.node is node.ref:
-                failure.inputs = self._inputs(node, used)
+                failure.inputs = self._graph.inputs(node, used)
             raise failure from failure.cause
         self._publish(node, cached)
 
@@ -62,19 +62,18 @@ class Evaluator:
         if eager := node.eager_inputs():
             yield self._demand_inputs(node, eager, distance)
             used += eager
-        yield from self._planner.fingerprint(node)
-        node.key = self._planner.eager_key(node)
-        if len(eager) < len(node.links):
+        requested: tuple[str, ...] = ()
+        if node.lazy_inputs():
             requested = yield from self._request_lazy_inputs(node, used, distance)
-            if node.key:
-                self._cache.record_request(node.key, requested)
-            node.key = self._planner.extend_key(node.key, node, requested)
+            if key := self._planner.eager_key(node):
+                self._cache.record_request(key, requested)
+        node.key = yield from self._planner.key(node, requested)
         if entry := self._planner.lookup(node.key):
             node.entry = entry
             return True
         if node.spec.place is Place.DEVICE and not node.spec.execute.is_async:
             yield Turn((min(distance, NEAR_OUTPUT), node.order))
-        replies, reusable = yield from self._call(node, self._inputs(node, used))
+        replies, reusable = yield from self._call(node, self._graph.inputs(node, used))
         node.entry = gather(node.spec, replies)
         node.entry.showing_inputs = tuple(name for name in used if shows(self._graph.parent(node, name).entry))
         if node.key and reusable:
@@ -85,7 +84,7 @@ class Evaluator:
         """Ask the node until it names nothing new, which bounds the rounds by its inputs."""
         first = len(used)
         while node.spec.needs:
-            rows = spread(self._inputs(node, used), node.spec.whole_lists)
+            rows = spread(self._graph.inputs(node, used), node.spec.whole_lists)
             answers = yield from self._caller.call_each(node, node.spec.needs, rows)
             names = {name for _, answer in answers if not isinstance(answer, ExecutionBlocker) for name in answer or ()}
             for name in names:
@@ -97,11 +96,6 @@ class Evaluator:
             yield self._demand_inputs(node, wanted, distance)
             used += wanted
         return tuple(used[first:])
-
-    def _inputs(self, node: Node, used: Iterable[str]) -> Inputs:
-        inputs = {name: [value] for name, value in node.constants.items()}
-        inputs |= {name: [None] for name in node.links}
-        return inputs | {name: self._graph.values(node.links[name]) for name in used}
 
     def _call(self, node: Node, inputs: Inputs) -> Steps[tuple[list[Any], bool]]:
         """The reply of each call, and whether the node's key alone determines them."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from execution.cache import Key
@@ -24,6 +25,8 @@ class Expansion:
 
 
 def links_in(result: Any) -> list[Link]:
+    if isinstance(result, list) and any(isinstance(value, Link) for value in result):
+        raise TypeError("The result of a subgraph is one link or a tuple, not a list.")
     return [value for value in (result if isinstance(result, tuple) else [result]) if isinstance(value, Link)]
 
 
@@ -41,8 +44,13 @@ class Expander:
     scheduler: Scheduler
     demand: Callable[[Iterable[Node]], Needs]
 
+    @cached_property
+    def _prompt_key(self) -> Key | None:
+        return digest(self.graph.prompt)
+
     def expand(self, node: Node, call: Call, reply: Expand) -> Steps[Expansion]:
-        state = Expansion(reply, digest(node.key, call.index), not node.spec.reads_graph)
+        reads_graph = node.spec.reads_graph
+        state = Expansion(reply, digest(node.key, call.index, reads_graph and self._prompt_key), not reads_graph)
         shown = []
         while isinstance(request := state.reply, Expand):
             if request.ui:
@@ -81,5 +89,5 @@ class Expander:
             self.graph.close(scope)
 
     def _reaches_out(self, scope: Scope, results: list[Node]) -> bool:
-        sources = results + [self.graph[link.node] for member in scope.members for link in member.links.values()]
+        sources = results + [self.graph[link.node] for member in scope.members for link in member.sources()]
         return any(source.scope is not scope for source in sources)

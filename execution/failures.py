@@ -19,9 +19,10 @@ class DependencyCycleError(Exception):
 
 
 class NodeFailure(Exception):
-    def __init__(self, node: NodeRef, cause: BaseException, inputs: Mapping[str, list[Any]] | None = None) -> None:
+    def __init__(self, node: NodeRef, cause: BaseException) -> None:
         super().__init__(f"{node.type} (node {node.id}) failed: {cause!r}")
-        self.node, self.cause, self.inputs = node, cause, inputs or {}
+        self.node, self.cause = node, cause
+        self.inputs: Mapping[str, list[Any]] = {}
 
 
 def hint(error: BaseException, node_type: str) -> str | None:
@@ -37,12 +38,18 @@ def explain(error: BaseException, node_type: str = "") -> dict[str, Any]:
     """The exception's fields of an `execution_error`."""
     kind = type(error)
     frames = traceback.extract_tb(error.__traceback__)
-    message = "\n\n".join(filter(None, [str(error) or kind.__name__, hint(error, node_type)]))
+    message = "\n\n".join(filter(None, [describe_error(error), hint(error, node_type)]))
     return {
         "exception_message": to_text(message) + "\n",
         "exception_type": kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__name__}",
         "traceback": [to_text(describe_frame(frame)) for frame in frames],
     }
+
+
+def describe_error(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.strerror}: {PurePath(str(error.filename)).name!r}"
+    return str(error) or type(error).__name__
 
 
 def describe_frame(frame: traceback.FrameSummary) -> str:

@@ -33,16 +33,27 @@ class Node:
     constants: dict[str, Any]
     links: dict[str, Link]
     order: int = -1  # Its place in the plan; negative until planned.
-    own_key: Key | None = None  # Of its type, constants and fingerprint.
-    fingerprinted: bool = False
+    own_key: Key | None = None  # Of its type and constants.
+    fingerprints: dict[tuple[str, ...], Key | None] = field(default_factory=dict)  # By the linked inputs read.
     key: Key | None = None  # Expected while it waits, final once it is done; None cannot be cached.
     entry: Entry | None = None
     task: Task | None = None
     consumers: int = 0
     holds_parents: bool = False
 
+    def forget(self) -> None:
+        """Drop its values. A subgraph that links to it after all will have it planned again."""
+        self.entry, self.task, self.order = None, None, -1
+
     def eager_inputs(self) -> list[str]:
         return [name for name in self.links if not self.inputs[name].lazy]
+
+    def lazy_inputs(self) -> list[str]:
+        return [name for name in self.links if self.inputs[name].lazy]
+
+    def sources(self) -> list[Link]:
+        """The links whose values it may need, through a subgraph in the case of a raw one."""
+        return [link for link in (*self.links.values(), *self.constants.values()) if isinstance(link, Link)]
 
 
 class Graph:
@@ -75,6 +86,12 @@ class Graph:
         assert entry is not None, f"the values of node {link.node} were released early"
         return entry.outputs[link.slot]
 
+    def inputs(self, node: Node, linked: Iterable[str]) -> dict[str, list[Any]]:
+        """A list for each input: the constants, the values of these links, and None for the other links."""
+        inputs = {name: [value] for name, value in node.constants.items()}
+        inputs |= {name: [None] for name in node.links}
+        return inputs | {name: self.values(node.links[name]) for name in linked}
+
     def open(self, subgraph: Subgraph, parent: NodeRef, scope: Scope) -> None:
         for new in subgraph.nodes:
             if new.id in self._nodes or new.id in self.prompt:
@@ -91,11 +108,11 @@ class Graph:
     def clear(self) -> None:
         """Free all values now, as nodes and tasks refer to each other and would wait for the garbage collector."""
         for node in self._nodes.values():
-            node.entry = node.task = None
+            node.forget()
         self._nodes.clear()
 
     def hold_parents(self, node: Node) -> None:
-        for link in node.links.values():
+        for link in node.sources():
             self[link.node].consumers += 1
         node.holds_parents = True
 
@@ -110,20 +127,19 @@ class Graph:
             node = stack.pop()
             node.consumers -= 1
             if not node.consumers and not self._keeps_values and (node.task is None or node.task.done):
-                # A subgraph that links to it after all will have it planned again.
-                node.entry, node.task, node.order = None, None, -1
+                node.forget()
                 stack += self._let_go(node)
 
     def drop_unless_consumed(self, node: Node) -> None:
         """Free the values of a node that ran only for its effects."""
         if not node.consumers and not self._keeps_values:
-            node.entry, node.task, node.order = None, None, -1
+            node.forget()
 
     def _let_go(self, node: Node) -> list[Node]:
         if not node.holds_parents:
             return []
         node.holds_parents = False
-        return [self._nodes[link.node] for link in node.links.values() if link.node in self._nodes]
+        return [self._nodes[link.node] for link in node.sources() if link.node in self._nodes]
 
     def _add(self, ref: NodeRef, given: Mapping[str, Any], scope: Scope) -> Node:
         spec = self._registry.get(ref.type)
@@ -135,7 +151,6 @@ class Graph:
                 node.links[name] = given[name]
             else:
                 node.constants[name] = given[name]
-            self._keeps_values |= item.raw_link
         # A node that sees the graph can link to any part of it later.
         self._keeps_values |= spec.reads_graph
         return node

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from execution.links import read_value
 from execution.spec import Input
 
 
@@ -25,7 +26,7 @@ def flatten(declared: Mapping[str, Input], given: Mapping[str, Any], prefix: str
                     flat[f"{name}.{slot}"] = replace(growth.item, required=required)
             continue
         flat[name] = item
-        choice = given.get(name)
+        choice = read_value(given.get(name))
         if item.branches and isinstance(choice, str) and choice in item.branches:
             flat |= flatten(item.branches[choice], given, f"{name}.")
     return flat
@@ -40,7 +41,7 @@ def regroup(declared: Mapping[str, Input], flat: Mapping[str, Any], prefix: str 
             grouped[short_name] = {s: flat[f"{name}.{s}"] for s in item.growth.names if f"{name}.{s}" in flat}
         elif name in flat and item.branches is not None:
             # A node that takes whole lists gets its choice in one too.
-            choice = flat[name][0] if isinstance(flat[name], list) else flat[name]
+            choice = next(iter(flat[name]), None) if isinstance(flat[name], list) else flat[name]
             branch = item.branches.get(choice, {}) if isinstance(choice, str) else {}
             grouped[short_name] = {short_name: flat[name], **regroup(branch, flat, f"{name}.")}
         elif name in flat:

@@ -7,7 +7,7 @@ that it asked for last time count, as with a build system's recorded dependencie
 import asyncio
 import itertools
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -18,6 +18,7 @@ from execution.graph import Graph, Node
 from execution.links import Link
 from execution.plain import find_flaw
 from execution.scheduler import Steps, Waiting
+from execution.spec import Function
 
 log = logging.getLogger(__name__)
 
@@ -41,48 +42,48 @@ class Planner:
         """Key the goals and their ancestors, and pin what is cached. Returns the nodes that were new."""
         planned = list(self._parents_first(goals))
         for node in planned:
-            yield from self.fingerprint(node)
-            key = self.eager_key(node)
-            if key and len(node.eager_inputs()) < len(node.links):
-                requested = self._cache.requested(key)
-                key = None if requested is None else self.extend_key(key, node, requested)
+            if node.spec.fingerprint:
+                node.scope.self_contained = False
+            requested = self._cache.requested(self.eager_key(node)) if node.lazy_inputs() else ()
+            key = None if requested is None else (yield from self.key(node, requested))
             if key and key in self._in_flight:  # An earlier run is still writing this very result.
                 yield Waiting(asyncio.shield(self._in_flight[key]))
-            node.key, node.entry = key, self.lookup(key)
+            if node.task is None and node.order >= 0:  # While this plan waited, another subgraph may have run it.
+                node.key, node.entry = key, self.lookup(key)
         return planned
 
     def lookup(self, key: Key | None) -> Entry | None:
         return self._cache.get(key, self.run)
 
     def eager_key(self, node: Node) -> Key | None:
-        return self.extend_key(node.own_key, node, node.eager_inputs())
+        return self._extend(node.own_key, node, node.eager_inputs())
 
-    def extend_key(self, key: Key | None, node: Node, names: Iterable[str]) -> Key | None:
+    def key(self, node: Node, requested: Sequence[str]) -> Steps[Key | None]:
+        """The node's key if it uses these lazy inputs."""
+        key = self._extend(self.eager_key(node), node, requested)
+        if key is None or (function := node.spec.fingerprint) is None:
+            return key
+        linked = tuple(name for name in (*node.eager_inputs(), *requested) if function.takes(name))
+        if linked not in node.fingerprints:
+            if any(self._graph.parent(node, name).entry is None for name in linked):
+                return None  # For now: it is asked again once those values exist.
+            node.fingerprints[linked] = yield from self._fingerprint(node, function, linked)
+        return digest(key, node.fingerprints[linked])
+
+    def _extend(self, key: Key | None, node: Node, names: Iterable[str]) -> Key | None:
         parts: list[Any] = []
         for name in names:
             parts += name, self._graph.parent(node, name).key, node.links[name].slot
         return digest(key, *parts) if parts else key
 
-    def fingerprint(self, node: Node) -> Steps[None]:
-        """Set the node's own key, unless its fingerprint reads a link whose value is still to come."""
-        if node.fingerprinted:
-            return
-        function = node.spec.fingerprint
-        prints: list[Any] | None = []
-        if function:
-            linked = [name for name in node.eager_inputs() if function.takes(name)]
-            if any(self._graph.parent(node, name).entry is None for name in linked):
-                return
-            inputs = {name: [value] for name, value in node.constants.items()}
-            inputs |= {name: self._graph.values(node.links[name]) for name in linked}
-            try:
-                calls = yield from self._caller.call_each(node, function, spread(inputs, node.spec.whole_lists))
-                prints = [value for _, value in calls]
-            except NodeFailure as failure:
-                log.debug("No fingerprint: %s", failure)  # The node will run, and report what is wrong.
-                prints = None
-            node.scope.self_contained = False
-        node.own_key, node.fingerprinted = own_key(node, None if find_flaw(prints) else prints), True
+    def _fingerprint(self, node: Node, function: Function, linked: Sequence[str]) -> Steps[Key | None]:
+        rows = spread(self._graph.inputs(node, linked), node.spec.whole_lists)
+        try:
+            prints = [value for _, value in (yield from self._caller.call_each(node, function, rows))]
+        except NodeFailure as failure:
+            log.debug("No fingerprint: %s", failure)  # The node will run, and report what is wrong.
+            return None
+        return None if find_flaw(prints) else digest(prints)
 
     def _parents_first(self, goals: Iterable[Node]) -> Iterator[Node]:
         stack = [(goal, False) for goal in reversed(list(goals))]
@@ -90,19 +91,19 @@ class Planner:
         while stack:
             node, parents_seen = stack.pop()
             if parents_seen:
-                node.order = next(self._order)
+                node.order, node.own_key = next(self._order), own_key(node)
                 yield node
             elif node.order < 0 and node not in entered:
                 entered.add(node)
-                parents = [self._graph.source(link) for link in node.links.values()]
+                parents = [self._graph.source(link) for link in node.sources()]
                 self._graph.hold_parents(node)
                 stack.append((node, True))
                 stack += [(parent, False) for parent in reversed(parents)]
 
 
-def own_key(node: Node, prints: list[Any] | None) -> Key | None:
+def own_key(node: Node) -> Key | None:
     spec = node.spec
-    parts: list[Any] = [spec.type, spec.version, prints, list(node.links)]
+    parts: list[Any] = [spec.type, spec.version, list(node.links)]
     if "UNIQUE_ID" in spec.execute.hidden.values():
         parts.append(node.ref.id)
     for name, value in node.constants.items():

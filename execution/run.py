@@ -65,7 +65,7 @@ class Run:
         hidden |= {"PROMPT": order.prompt, "DYNPROMPT": graph}
         new_call = partial(Call, order.prompt_id, reporter=self, extra_data=order.extra_data)
         caller = Caller(new_call, executor.services, executor.lanes, lambda: scheduler.interrupted, hidden)
-        self._planner = Planner(graph, executor.cache, caller, executor.in_flight)
+        self._planner = Planner(graph, executor.cache, caller, dict(executor.in_flight))
         self._evaluator = Evaluator(graph, executor.cache, self._planner, caller, scheduler, observer)
 
     async def execute(self) -> None:
@@ -92,13 +92,15 @@ class Run:
     def text(self, node: NodeRef, text: str) -> None:
         self._tell(self._observer.said, node, to_text(text))
 
-    def _tell(self, method: Callable[..., None], *arguments: Any) -> None:
-        if self._scheduler.interrupted or self._ended.done():
+    def _tell(self, method: Callable[..., None], node: NodeRef, *details: Any) -> None:
+        # After another node's failure, only files that are being written are worth finishing.
+        is_pointless = self._scheduler.stopping and self._executor.registry.get(node.type).place is not Place.FILES
+        if is_pointless or self._scheduler.interrupted or self._ended.done():
             raise Interrupted
         if threading.get_ident() == self._thread:
-            method(*arguments)
+            method(node, *details)
         else:
-            self._loop.call_soon_threadsafe(method, *arguments)
+            self._loop.call_soon_threadsafe(method, node, *details)
 
     def _run_outputs(self) -> Steps[None]:
         outputs = [self._graph[node_id] for node_id in self._order.outputs]
@@ -108,7 +110,7 @@ class Run:
 
     def _vacate_if_only_writing(self) -> None:
         waiting = self._scheduler.waiting
-        only_waiting = 0 < len(self._root.children) == len(waiting)
+        only_waiting = waiting.keys() == self._root.children.keys()
         if self._writing is None and only_waiting and all(step.abandon for step in waiting.values()):
             self._writing = [task.subject.key for task in waiting if task.subject.key]
             self._executor.in_flight |= dict.fromkeys(self._writing, self._ended)

@@ -33,7 +33,7 @@ class Waiting:
     """Resume with the future's result."""
 
     future: asyncio.Future[Any]
-    exclusive: bool = False  # Nothing else advances meanwhile.
+    exclusive: bool = False  # No other task gets its Turn meanwhile.
     abandon: Callable[[], None] | None = None  # Given for work on a thread, which cancelling does not stop.
 
 
@@ -64,13 +64,13 @@ class Deadlock(Exception):
 class Scheduler:
     def __init__(self, on_idle: Callable[[], None]) -> None:
         self.waiting: dict[Task, Waiting] = {}
-        self.interrupted = False
+        self.interrupted = self.stopping = False
         self._on_idle = on_idle
         self._ready: list[tuple[Task, BaseException | None]] = []
         self._turns: list[tuple[tuple[int, ...], int, Task]] = []
         self._tickets = itertools.count()
         self._exclusive: asyncio.Future[Any] | None = None
-        self._cancelled: set[asyncio.Future[Any]] = set()
+        self._unwanted: dict[asyncio.Future[Any], Waiting] = {}  # Of cancelled tasks, until they have stopped.
         self._woken = asyncio.Event()
         self.current: Task
 
@@ -90,13 +90,13 @@ class Scheduler:
         while not root.done:
             if self.interrupted:
                 raise Interrupted
-            if self._exclusive:
-                await self._sleep()
-            elif self._ready:
+            if self._ready:
                 self._advance(*self._ready.pop())
                 if time.monotonic() > pause_at:
                     await asyncio.sleep(0)
                     pause_at = time.monotonic() + TIME_SLICE
+            elif self._exclusive:
+                await self._sleep()
             elif self._turns:
                 self._ready.append((heapq.heappop(self._turns)[-1], None))
             elif self.waiting:
@@ -107,18 +107,18 @@ class Scheduler:
 
     async def wind_down(self, root: Task, grace: float) -> None:
         """Stop whatever still runs. Work on threads may finish, and once interrupted has `grace` seconds for it."""
-        threaded = {task: step for task, step in self.waiting.items() if step.abandon}
-        for task, step in self.waiting.items():
-            if task not in threaded:
-                self._cancel_future(step.future)
-        while not self.interrupted and not all(step.future.done() for step in threaded.values()):
+        self.stopping = True
+        self.cancel([task for task, step in self.waiting.items() if not step.abandon])
+        steps = [*self.waiting.values(), *self._unwanted.values()]
+        while not self.interrupted and not all(step.future.done() for step in steps if step.abandon):
             await self._sleep()
-        if unfinished := {step.future for step in threaded.values()} | self._cancelled:
-            await asyncio.wait(unfinished, timeout=grace)
-        for task, step in threaded.items():
+        if steps:
+            await asyncio.wait([step.future for step in steps], timeout=grace)
+        for step in steps:
             if step.abandon and not step.future.done():
                 step.abandon()
-            elif not step.future.exception():
+        for task, step in list(self.waiting.items()):
+            if step.future.done() and not settle(step.future)[1]:
                 self._advance(task, None)
         self.cancel([root])
 
@@ -129,7 +129,7 @@ class Scheduler:
             task = stack.pop()
             stack += task.children
             if step := self.waiting.pop(task, None):
-                self._cancel_future(step.future)
+                self._disown(step)
             self._end(task)
             task.steps.close()
 
@@ -137,10 +137,15 @@ class Scheduler:
         self._woken.clear()
         await self._woken.wait()
 
-    def _cancel_future(self, future: asyncio.Future[Any]) -> None:
-        if future.cancel():
-            self._cancelled.add(future)
-            future.add_done_callback(self._cancelled.discard)
+    def _disown(self, step: Waiting) -> None:
+        def forget(future: asyncio.Future[Any]) -> None:
+            settle(future)
+            del self._unwanted[future]
+
+        self._unwanted[step.future] = step
+        step.future.add_done_callback(forget)
+        if not step.abandon:
+            step.future.cancel()
 
     def _advance(self, task: Task, error: BaseException | None) -> None:
         if task.done:

@@ -2,9 +2,11 @@ import asyncio
 import gc
 import sys
 import tracemalloc
+from types import SimpleNamespace
 
 import pytest
 
+from execution.cache import measure
 from execution.context import Interrupted
 from execution.failures import DependencyCycleError, NodeFailure, explain
 from tests.support import probes
@@ -92,6 +94,17 @@ class TestAsync:
         probes.RELEASE.set()
         await running
 
+    async def test_finished_work_is_reported_while_the_device_is_busy(self, harness):
+        early = {"w": n("SlowWrite", value=1), "fast": n("Sleep", value=2, seconds=0.02), "e": n("Show", value="@fast")}
+        running = asyncio.create_task(harness.prepare(show(n("Block", value=1), **early)).execute())
+        await until(lambda: harness.seen["e"])
+        probes.RELEASE.set()
+        await running
+
+    async def test_failure_stops_the_node_on_the_device(self, harness):
+        prompt = show(n("Block", value=1), a=n("Sleep", value=1, seconds=0.05), b=n("FailLater", value="@a"))
+        assert (await failure_of(harness, {**prompt, "e": n("Show", value="@b")})).node.id == "b"
+
     async def test_interrupt_cancels(self, harness):
         run = harness.prepare(show(n("Sleep", value=1, seconds=60)))
         running = asyncio.create_task(run.execute())
@@ -168,6 +181,18 @@ class TestExpansion:
         failure = await failure_of(harness, show(n("Knot")))
         assert (failure.node.real_id, type(failure.cause)) == ("1", DependencyCycleError)
 
+    async def test_same_write_in_two_rounds(self, harness):
+        probes.RELEASE.set()
+        assert (await harness.run(show(n("WriteTwice"))))["out"] == [2]
+
+    async def test_node_that_reads_the_graph_follows_it(self, harness):
+        for size in (1, 3):
+            assert (await harness.run(show(n("Peek"), a=n("Value", value=size))))["out"] == list(range(size))
+
+    async def test_two_subgraphs_plan_one_source_at_once(self, harness):
+        borrowers = {"a": n("Borrow", source="@s"), "b": n("Borrow", source="@s"), "s": n("Wavering")}
+        assert (await harness.run(show(n("Add", a="@a", b="@b"), **borrowers)))["out"] == [4]
+
     async def test_expanding_again_makes_a_loop(self, harness):
         assert (await harness.run(show(n("Loop", rounds=3000))))["out"] == [3000]
 
@@ -209,16 +234,24 @@ class TestCache:
         seen = await harness.run(prompt(1))
         assert (seen.cached, seen.ran) == ({"b", "1", "out"}, [])
 
-    async def test_file_named_by_a_link_is_fingerprinted(self, harness, tmp_path):
-        prompt = show(n("ReadFile", path="@a"), a=n("Value", value=str(tmp_path / "f")))
-        for content, ran in [("old", ["a", "1", "out"]), ("old", []), ("new", ["1", "out"])]:
+    @pytest.mark.parametrize("reader", ["ReadFile", "ReadLazily"])
+    async def test_file_named_by_a_link_is_fingerprinted(self, harness, tmp_path, reader):
+        prompt = show(n(reader, path="@a"), a=n("Value", value=str(tmp_path / "f")))
+        for content, ran in [("old", {"a", "1", "out"}), ("old", set()), ("new", {"1", "out"})]:
             (tmp_path / "f").write_text(content)
             seen = await harness.run(prompt)
-            assert (seen["out"], seen.ran) == ([content], ran)
+            assert (seen["out"], set(seen.ran)) == ([content], ran)
 
     async def test_nan_fingerprint_always_runs(self, harness):
         for _ in range(2):
             assert (await harness.run(show(n("Volatile", value=1)))).ran == ["1", "out"]
+
+    async def test_fingerprint_that_fails_only_means_running(self, harness):
+        probes.RELEASE.set()
+        assert (await harness.run(show(n("Wavering"))))["out"] == [1]
+
+    def test_size_counts_what_objects_hold(self):
+        assert 10**6 < measure([SimpleNamespace(parts={b"x" * 10**6}, kind=sys)]) < 10**6 + 2000
 
     async def test_classic_keeps_only_the_last_prompt(self):
         with Harness(last_run_only=True) as harness:
@@ -234,9 +267,10 @@ class TestCache:
 
     async def test_values_are_freed_when_their_consumers_finish(self):
         blobs = {str(index): n("Blob", after=f"@{index - 1}" if index else 0) for index in range(30)}
+        raw = {"v": n("Count", size=0), "b": n("Borrow", source="@v"), "s": n("Show", value="@b")}
         gc.collect()
         with Harness(max_entries=0) as harness:
-            await harness.run({**blobs, "out": n("PreviewAny", source="@29")})
+            await harness.run({**blobs, "out": n("PreviewAny", source="@29"), **raw})
         assert max(CALLS) - CALLS[0] <= 2
 
 

@@ -33,11 +33,11 @@ BODIES = {
     "escaping prefix from Windows": {"prompt": picture("..\\x")},
     "null in prefix": {"prompt": picture("a\0b")},
     "long prefix": {"prompt": picture("x" * 300)},
-    "escaping picture": {"prompt": shown(n("LoadImage", image="../.comfyd/1/port"))},
+    "escaping picture": {"prompt": shown(n("LoadImage", image="../.comfyd/1/owner"))},
     **{
         f"{name} {value!r}": {"prompt": text(), name: value}
         for name, values in {
-            "number": ["soon", float("nan"), []],
+            "number": ["soon", True, float("nan"), []],
             "front": ["perhaps"],
             "client_id": [{}],
             "prompt_id": ["abc", 5],

@@ -145,6 +145,11 @@ async def test_dynamic_combo(rejection, client):
     assert mistakes(await rejection({"1": n("Shape", kind="blob")}), "1") == [("value_not_in_list", "kind")]
 
 
+async def test_wrapped_choice_brings_its_inputs(rejection):
+    report = await rejection({"1": n("Shape", **{"kind": {"__value__": "box"}, "kind.width": 99, "kind.fill": "none"})})
+    assert mistakes(report, "1") == [("value_bigger_than_max", "kind.width")]
+
+
 async def test_autogrow_minimum(rejection):
     report = await rejection(shown(n("Pick", index=0, **{"options.option0": 1})))
     assert mistakes(report, "1") == [("required_input_missing", "options.option1")]

@@ -51,7 +51,8 @@ def trail(node: str, root: str, step: Mapping[str, str]) -> list[str]:
 
 
 def find_cycles(edges: Edges) -> dict[str, list[str]]:
-    """For each node on a cycle, a path through it that closes. This is Kosaraju's algorithm for components."""
+    """For each node on a cycle, a path through it that closes unless it is too long to give."""
+    # Kosaraju's algorithm for strongly connected components.
     backwards, unassigned = reverse(edges), set(edges)
     paths = {}
     for root in reversed(list(finishing_order(edges))):
@@ -61,6 +62,7 @@ def find_cycles(edges: Edges) -> dict[str, list[str]]:
         unassigned -= {root, *towards_root}
         from_root = search(root, edges, towards_root)
         for node in towards_root:
-            before = [] if node == root else [root, *reversed(trail(node, root, from_root))]
-            paths[node] = [*before, node, *trail(node, root, towards_root)]
+            before = [] if node == root else trail(node, root, from_root)[::-1]
+            start = [] if node == root or len(before) == SHOWN_STEPS else [root]
+            paths[node] = [*start, *before, node, *trail(node, root, towards_root)]
     return paths

@@ -21,6 +21,7 @@ def require_plain(value: Any) -> Any:
 
 
 Plain = AfterValidator(require_plain)
+NodeId = Annotated[str, Field(max_length=200)]  # Reports repeat ids many times.
 ChunkName = Annotated[str, Field(pattern=r"^[ -~¡-ÿ]{1,79}$")]  # What PNG allows as the name of a text chunk.
 
 
@@ -46,10 +47,10 @@ class WorkflowMetadata(TypedDict, total=False):
 class Envelope(BaseModel):
     model_config = ConfigDict(strict=True)
 
-    prompt: Annotated[dict[str, NodeShape], Field(max_length=MAX_NODES)]
+    prompt: Annotated[dict[NodeId, NodeShape], Field(max_length=MAX_NODES)]
     client_id: str | None = None
     prompt_id: Annotated[str, Field(pattern=UUID_PATTERN)] | None = None
-    number: Annotated[float, Field(allow_inf_nan=False, strict=False)] | None = None
+    number: Annotated[float, Field(allow_inf_nan=False)] | None = None
     front: Annotated[bool, Field(strict=False)] | None = None
     partial_execution_targets: list[str] | None = None
     extra_data: Annotated[ExtraData, Plain] | None = None

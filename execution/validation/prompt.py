@@ -1,5 +1,6 @@
 """Checks a whole prompt: which outputs can run, and what is wrong with the others."""
 
+import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +10,13 @@ from execution.plain import find_flaw, to_plain
 from execution.registry import Registry
 from execution.replacements import upgrade
 from execution.services import Services
-from execution.validation.cycles import SHOWN_STEPS, Edges, find_cycles, reverse
+from execution.validation.cycles import Edges, find_cycles, reverse
 from execution.validation.node import Context, NodeCheck
 from execution.validation.problems import Rejected, did_you_mean, problem, quote
 
 SHOWN_OUTPUTS = 100  # For each faulty node, so that the report stays linear in the prompt.
 SUMMARISED_MISTAKES = 10
+NODES_BETWEEN_PAUSES = 500  # A large prompt leaves the event loop time for others.
 
 
 @dataclass(frozen=True)
@@ -56,19 +58,16 @@ async def validate(
 
 
 def require_known_types(prompt: Prompt, registry: Registry) -> None:
-    unknown = {node_id: node for node_id, node in prompt.items() if node["class_type"] not in registry}
-    for node_id, node in unknown.items():
-        kind = node["class_type"]
-        if kind is None:
-            message = f"Node {quote(node_id)} has no class_type."
-        else:
-            message = f"There is no node type {quote(kind)}.{did_you_mean(kind, (spec.type for spec in registry))}"
-        listed = list(unknown.items())[:SHOWN_OUTPUTS]
-        details = ", ".join(f"node {other_id} ({other['class_type']})" for other_id, other in listed)
-        title = node.get("_meta", {}).get("title", kind)
-        raise Rejected(
-            problem("missing_node_type", message, details, node_id=node_id, class_type=kind, node_title=title)
-        )
+    if not (unknown := [(key, node) for key, node in prompt.items() if node["class_type"] not in registry]):
+        return
+    node_id, node = unknown[0]
+    if (kind := node["class_type"]) is None:
+        message = f"Node {quote(node_id)} has no class_type."
+    else:
+        message = f"There is no node type {quote(kind)}.{did_you_mean(kind, (spec.type for spec in registry))}"
+    details = ", ".join(f"node {key} ({other['class_type']})" for key, other in unknown[:SHOWN_OUTPUTS])
+    title = node.get("_meta", {}).get("title", kind)
+    raise Rejected(problem("missing_node_type", message, details, node_id=node_id, class_type=kind, node_title=title))
 
 
 def choose_outputs(prompt: Prompt, targets: Sequence[str] | None, registry: Registry) -> list[str]:
@@ -91,6 +90,8 @@ async def check_ancestors(outputs: list[str], context: Context) -> dict[str, Nod
         if node_id not in checks:
             check = checks[node_id] = NodeCheck(node_id, context)
             await check.run()
+            if len(checks) % NODES_BETWEEN_PAUSES == 0:
+                await asyncio.sleep(0)
             stack += [link.node for link in check.links.values()]
     return checks
 
@@ -102,7 +103,7 @@ def report_cycles(checks: Mapping[str, NodeCheck]) -> None:
         for node_id, check in checks.items()
     }
     for node_id, path in find_cycles(eager_parents).items():
-        details = " -> ".join([*path, "..." if len(path) > SHOWN_STEPS else path[0]])
+        details = " -> ".join([*path, "..." if path[0] not in eager_parents[path[-1]] else path[0]])
         mistake = problem("dependency_cycle", "The node depends on itself", details, node_id=node_id, cycle_nodes=path)
         checks[node_id].problems.append(mistake)
 

@@ -319,6 +319,49 @@ def recurse(depth: int) -> int:
     return Expand(graph, graph.add("Add", a=graph.add("Recurse", depth=depth - 1).out(), b=1).out())
 
 
+@node("Block")
+def block(value: Any) -> Any:
+    """Holds the device, reporting progress, until released."""
+    note()
+    while not RELEASE.wait(0.002):
+        current_call().progress(0, 1)
+    return value
+
+
+@node("WriteTwice", place=Place.INLINE)
+def write_twice() -> int:
+    def write(then):
+        graph = Subgraph()
+        graph.add("SlowWrite", value=1)
+        return Expand(graph, then=then)
+
+    return write(lambda _: write(lambda _: 2))
+
+
+@node("Peek", place=Place.INLINE)
+def peek(graph: Annotated[Any, Hidden("DYNPROMPT")]) -> int:
+    inner = Subgraph()
+    return Expand(inner, inner.add("Unpack", items=range(graph.prompt["a"]["inputs"]["value"])).out())
+
+
+@node("ReadLazily", fingerprint=lambda path: Path(path).read_text(), needs=lambda: ["path"])
+def read_lazily(path: Annotated[str, Lazy()]) -> str:
+    return Path(path).read_text()
+
+
+async def slow_then_cancelled():
+    note()
+    await asyncio.sleep(0.05 if len(CALLS) == 1 else 0)
+    if RELEASE.is_set():
+        raise asyncio.CancelledError
+    return 1
+
+
+@node("Wavering", place=Place.INLINE, fingerprint=slow_then_cancelled)
+def wavering() -> int:
+    return 1
+
+
 class Blob:
     alive = 0
     nbytes = 1000
