@@ -2,7 +2,9 @@
 
 import ctypes
 import gc
+import logging
 import platform
+import re
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
@@ -13,8 +15,10 @@ from comfy_models.network import Network, Role
 from comfy_models.residency import Residency
 from comfy_models.weights import M
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 Precision = Literal["auto", "fp32", "fp16"]
+BAD_AT_HALF = re.compile(r"GTX 16|\bT\d{3,4}\b|MX[45]50|CMP 30HX")  # Turing without tensor cores: black pictures.
 RESERVED_SHARE = 0.1  # Of the device's memory, left free beyond what a job is expected to need.
 
 
@@ -27,11 +31,14 @@ def choose_device(cpu: bool) -> torch.device:
 def choose_dtypes(device: torch.device, precision: Precision) -> dict[Role, torch.dtype]:
     """How weights are stored. Text encoders compute in float32 all the same, and the VAE overflows in float16."""
     generation = torch.cuda.get_device_capability(device)[0] if device.type == "cuda" else 0
-    is_half = precision == "fp16" or (precision == "auto" and (generation >= 7 or device.type == "mps"))
+    suits_half = device.type == "mps" or (
+        generation >= 7 and not BAD_AT_HALF.search(torch.cuda.get_device_name(device))
+    )
+    is_half = precision == "fp16" or (precision == "auto" and suits_half)
     return {
         "denoiser": torch.float16 if is_half else torch.float32,
         "text": torch.float16 if is_half else torch.float32,
-        "vae": torch.bfloat16 if is_half and generation >= 8 else torch.float32,
+        "vae": torch.bfloat16 if is_half and generation >= 8 and not torch.version.hip else torch.float32,
     }
 
 
@@ -44,6 +51,8 @@ def trim_heap() -> None:
 class Device:
     """Used from one thread, apart from `describe`."""
 
+    nbytes = 0  # For caches that meet it inside a model: it bounds its own weights.
+
     def __init__(self, cpu: bool = False, precision: Precision = "auto") -> None:
         self.where = choose_device(cpu)
         self.dtypes = choose_dtypes(self.where, precision)
@@ -54,25 +63,29 @@ class Device:
     def run(self, network: Network[M], work: Callable[[M], T], activations: int = 0) -> T:
         """Do some work with the network loaded, and with room for about that many further numbers.
 
-        If memory runs out all the same, it is tried again with nothing else loaded.
+        If memory runs out all the same, it is tried once more on an emptied device.
         """
         size = activations * self.dtypes[network.role].itemsize
         if self.where.type == "cpu" and size > self._memory()[1]:  # The system would end the whole process.
             raise MemoryError(f"The {network.name} needs about {size / 2**30:.0f} GiB for a job of this size.")
         with torch.inference_mode():
             try:
-                module = self._load(network)
+                self._load(network)
                 self._residency.make_room(size, keep=network.key)
-                return work(module)
+                return work(self._load(network))
             except torch.OutOfMemoryError:
-                if not self._residency.clear(keep=network.key):
-                    raise
-            self._return_memory()
+                log.warning("Out of memory; unloading every network and trying again")
+            self.unload()
             return work(self._load(network))
 
     def unload(self) -> None:
         self._residency.clear()
-        self._return_memory()
+        gc.collect()
+        trim_heap()
+        if self.where.type == "cuda":
+            torch.cuda.empty_cache()
+        elif self.where.type == "mps":
+            torch.mps.empty_cache()
 
     def describe(self) -> dict[str, Any]:
         free, total = self._memory()
@@ -104,10 +117,9 @@ class Device:
         memory = psutil.virtual_memory()
         return memory.available, memory.total
 
-    def _return_memory(self) -> None:
-        gc.collect()
-        trim_heap()
-        if self.where.type == "cuda":
-            torch.cuda.empty_cache()
-        elif self.where.type == "mps":
-            torch.mps.empty_cache()
+
+def require_finite(result: torch.Tensor, network: Network[M]) -> torch.Tensor:
+    """Otherwise an overflow would pass as a black picture."""
+    if not result.isfinite().all():
+        raise ArithmeticError(f"The {network.name} gave NaN or infinity. Try --force-fp32, or the file is damaged.")
+    return result

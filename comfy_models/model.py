@@ -27,9 +27,10 @@ class Family:
     levels: Callable[[Weights], NoiseLevels]  # From the whole checkpoint, which may carry markers.
     towers: Callable[[WeightFile], tuple[Tower, ...]]
     inputs: Callable[[Tensor, Mapping[str, Any], torch.Size], list[Tensor]]  # For `prepare`, given the latents' shape.
+    repeats_text: bool = False  # Whether text vectors mean the same when repeated, as in plain cross-attention.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model:
     family: Family
     network: Network[Denoiser]

@@ -1,7 +1,7 @@
 """A network that is not loaded yet: small enough to keep in any cache."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal
 
@@ -10,11 +10,12 @@ import torch
 from comfy_models.weights import M, ModelFileError, Weights, fill, map_file, outline
 
 Role = Literal["denoiser", "text", "vae"]
+QUANTISATION_SUFFIXES = (".scale_weight", ".weight_scale", ".comfy_quant", ".absmax")
 
 
 @dataclass(frozen=True)
 class WeightFile:
-    path: Path
+    path: Path = field(repr=False)
     version: Hashable  # Changes when the file does.
 
 
@@ -31,9 +32,12 @@ class Network(Generic[M]):
         return self.file, self.name
 
     def load(self, device: torch.device, dtype: torch.dtype, make_room: Callable[[int], None]) -> M:
-        if not (weights := self.select(map_file(self.file.path))):
-            raise ModelFileError(self.file.path, f"it holds no {self.name}.")
+        content = map_file(self.file.path)
         try:
+            if not (weights := self.select(content)):
+                raise ValueError("there are no weights at all")
+            if any(name.endswith(QUANTISATION_SUFFIXES) for name in weights):
+                raise ValueError("the weights are quantised, which is not supported")
             module = outline(lambda: self.build(weights))
             make_room(sum(parameter.numel() for parameter in module.parameters()) * dtype.itemsize)
             return fill(module, weights, device, dtype)

@@ -26,18 +26,17 @@ def solid(batch: int, height: int, width: int, colour: tuple[float, ...]) -> Ten
     return torch.tensor(colour, dtype=torch.float32).expand(batch, height, width, -1).contiguous()
 
 
-def crop_to_aspect(pictures: Tensor, aspect: float) -> Tensor:
-    """Cut equal margins off the longer direction, leaving at least one pixel."""
-    height, width = pictures.shape[1:3]
-    ratio = aspect / (width / height)
-    left = min(round((width - width * ratio) / 2), (width - 1) // 2) if ratio < 1 else 0
-    top = min(round((height - height * ((width / height) / aspect)) / 2), (height - 1) // 2) if ratio > 1 else 0
-    return pictures[:, top : height - top, left : width - left]
+def keep_middle(pictures: Tensor, axis: int, share: float) -> Tensor:
+    """About that share of an axis, and at least one pixel, between equal margins."""
+    length = pictures.shape[axis]
+    margin = min(round((length - length * min(share, 1)) / 2), (length - 1) // 2)
+    return pictures.narrow(axis, margin, length - 2 * margin)
 
 
 def resize(pictures: Tensor, width: int, height: int, method: str, crop: bool = False) -> Tensor:
     if crop:
-        pictures = crop_to_aspect(pictures, width / height)
+        present, wanted = pictures.shape[2] / pictures.shape[1], width / height
+        pictures = keep_middle(keep_middle(pictures, 1, present / wanted), 2, wanted / present)
     if method != "lanczos":
         return F.interpolate(pictures.movedim(-1, 1), (height, width), mode=method).movedim(1, -1)
     resized = [
@@ -65,7 +64,9 @@ BLEND_MODES: Mapping[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 def blend(base: Tensor, layer: Tensor, mode: str, opacity: float) -> Tensor:
     """The layer is first fitted to the base's channels and size."""
-    _, height, width, channels = base.shape
+    batch, height, width, channels = base.shape
+    if batch != len(layer) and 1 not in (batch, len(layer)):
+        raise ValueError(f"Batches of {batch} and {len(layer)} cannot be blended; make them equal, or one a single.")
     if layer.shape[-1] != channels:
         layer = F.pad(layer, (0, channels - layer.shape[-1]), value=1.0)
     if layer.shape[1:3] != (height, width):

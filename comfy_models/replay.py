@@ -11,7 +11,8 @@ from torch import Tensor
 log = logging.getLogger(__name__)
 Forward = Callable[..., Tensor]
 Capture = Callable[[Callable[[], Tensor]], Callable[[], Tensor]]
-KEPT_SHAPES = 2  # Each graph keeps its activations allocated. Two serve a prompt whose texts differ in length.
+KEPT_SHAPES = 2  # Each graph keeps its activations allocated. Two serve a workflow with two sizes.
+CALLS_BEFORE_RECORDING = 4  # In a row. Recording costs about two calls, which a short run would not win back.
 TOLERANCE = 1e-2  # Relative distance from the plain result, beyond which a graph is not trusted.
 
 
@@ -19,13 +20,13 @@ def capture_cuda(call: Callable[[], Tensor]) -> Callable[[], Tensor]:
     """Record a call that reads fixed buffers. The function returned repeats it, always into the same tensor."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
+    graph = torch.cuda.CUDAGraph()
     with torch.cuda.stream(stream):
         call()  # Libraries set up their workspaces per stream, which they cannot do while being recorded.
+        # Other threads may query the device meanwhile.
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            output = call()
     torch.cuda.current_stream().wait_stream(stream)
-    graph = torch.cuda.CUDAGraph()
-    # Other threads may query the device meanwhile.
-    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-        output = call()
 
     def repeat() -> Tensor:
         graph.replay()
@@ -54,12 +55,18 @@ class Replay:
     def __init__(self, capture: Capture = capture_cuda) -> None:
         self._capture = capture
         self._recordings: dict[Hashable, Recording | None] = {}
+        self._latest_shapes: Hashable = None
+        self._streak = 0
 
     def __call__(self, forward: Forward, *inputs: Tensor) -> Tensor:
         shapes = tuple((tensor.shape, tensor.dtype) for tensor in inputs)
         if shapes in self._recordings:
             recording = self._recordings[shapes]
             return recording(inputs) if recording else forward(*inputs)
+        self._streak = self._streak + 1 if shapes == self._latest_shapes else 1
+        self._latest_shapes = shapes
+        if self._streak <= CALLS_BEFORE_RECORDING:
+            return forward(*inputs)
         if len(self._recordings) >= KEPT_SHAPES:
             del self._recordings[next(iter(self._recordings))]
         plain = forward(*inputs)

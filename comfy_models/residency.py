@@ -25,9 +25,5 @@ class Residency:
             del self._loaded[key]
             self._after_unloading()
 
-    def clear(self, keep: Hashable = None) -> bool:
-        """Unload all but `keep`, and say whether there was anything to unload."""
-        others = [key for key in self._loaded if key != keep]
-        for key in others:
-            del self._loaded[key]
-        return bool(others)
+    def clear(self) -> None:
+        self._loaded.clear()

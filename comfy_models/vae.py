@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from comfy_models.autoencoder import AutoencoderConfig, ToLatents, ToPictures
-from comfy_models.device import Device
+from comfy_models.device import Device, require_finite
 from comfy_models.network import Network, WeightFile
 from comfy_models.weights import under
 
 ACTIVATIONS_PER_PIXEL = 900  # At the peak, which is three and a half 256-channel layers at full size.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Vae:
     """Pictures are [batch, height, width, channels] in 0..1. Results are float32, on the CPU."""
 
@@ -45,7 +45,7 @@ class Vae:
             samples = (sample.to(where, dtype, memory_format=torch.channels_last) for sample in batch.split(1))
             return torch.cat([module(sample).float().cpu() for sample in samples])
 
-        return self.device.run(network, work, pixels * ACTIVATIONS_PER_PIXEL)
+        return require_finite(self.device.run(network, work, pixels * ACTIVATIONS_PER_PIXEL), network)
 
 
 def open_vae(file: WeightFile, prefix: str, device: Device) -> Vae:

@@ -15,6 +15,12 @@ from comfy_models.blocks.layers import Layer
 
 M = TypeVar("M", bound=nn.Module)
 Weights = Mapping[str, Tensor]
+TRAINING_STATE = (
+    "pytorch_lightning.callbacks.model_checkpoint.ModelCheckpoint",
+    "numpy.core.multiarray.scalar",
+    "numpy._core.multiarray.scalar",
+    "numpy.dtype",
+)
 
 
 class ModelFileError(ValueError):
@@ -22,8 +28,19 @@ class ModelFileError(ValueError):
         super().__init__(f"{path.name} cannot be used: {reason}")
 
 
-class TrainerState:
-    """An inert stand-in for the trainer callback that the original Stable Diffusion checkpoints mention."""
+class Ignored:
+    """An inert stand-in for the training state that pickled checkpoints carry beside their weights."""
+
+    def __init__(self, *arguments: object) -> None: ...
+
+    def __setstate__(self, state: object) -> None: ...
+
+
+def can_map(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return all(entry.compress_type == zipfile.ZIP_STORED for entry in archive.infolist())
 
 
 def map_file(path: Path) -> dict[str, Any]:
@@ -31,12 +48,12 @@ def map_file(path: Path) -> dict[str, Any]:
     try:
         if path.suffix.lower() in (".safetensors", ".sft"):
             return safetensors.torch.load_file(path)
-        trainer = (TrainerState, "pytorch_lightning.callbacks.model_checkpoint.ModelCheckpoint")
-        with torch.serialization.safe_globals([trainer]):
-            content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        stand_ins = [(type("Ignored", (Ignored,), {}), name) for name in TRAINING_STATE]
+        with torch.serialization.safe_globals([nn.ParameterDict, *stand_ins]):
+            content = torch.load(path, map_location="cpu", weights_only=True, mmap=can_map(path))
     except safetensors.SafetensorError as error:
         raise ModelFileError(path, f"it is cut short, or not a safetensors file ({error}).") from None
-    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError) as error:
+    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, zipfile.BadZipFile) as error:
         raise ModelFileError(path, "it is damaged, or holds Python objects that are not safe to load.") from error
     if not isinstance(content, dict):
         raise ModelFileError(path, "it holds no named weights.")

@@ -12,8 +12,14 @@ from nodes.types import Clip, Conditioning, Text, UsesModelFolders
 
 
 def find_embedding(models: ModelFolders, name: str) -> Path | None:
-    paths = (models.find("embeddings", name + suffix) for suffix in ("", ".safetensors", ".pt", ".bin"))
-    return next(filter(None, paths), None)
+    """By its name with or without the extension, and with or without the subfolders that it lies in."""
+    spellings = [name.replace("\\", "/") + suffix for suffix in ("", ".safetensors", ".pt", ".bin")]
+    if found := next(filter(None, (models.find("embeddings", spelling) for spelling in spellings)), None):
+        return found
+    endings = tuple(f"/{spelling}" for spelling in spellings)
+    return next(
+        (models.find("embeddings", file) for file in models.names("embeddings") if file.endswith(endings)), None
+    )
 
 
 def stamp_embeddings(text: str, models: UsesModelFolders) -> object:

@@ -1,21 +1,26 @@
 import argparse
 import io
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from comfy_models.blocks.functions import attention
+from comfy_models.blocks.functions import attention, attention_in_blocks
 from comfy_models.blocks.layers import Conv, Linear
+from comfy_models.checkpoint import open_checkpoint
 from comfy_models.device import Device, choose_dtypes
 from comfy_models.network import Network, WeightFile
 from comfy_models.noise_levels import NoiseLevels
 from comfy_models.replay import Replay
 from comfy_models.residency import Residency
 from comfy_models.sampling.schedulers import SCHEDULERS, schedule
+from comfy_models.text.embeddings import read_embedding
 from comfy_models.weights import fill, map_file, outline
+from nodes.conditioning import find_embedding
+from nodes.storage.model_folders import ModelFolders
 from tests.support.graphs import n, text_to_image
 
 CPU = torch.device("cpu")
@@ -51,6 +56,12 @@ def test_tuned_attention_equals_its_definition():
     assert relative_error(attention(q, k, v, heads=2), torch.cat(heads, -1)) < 1e-5
 
 
+def test_attention_in_blocks_equals_it_whole(monkeypatch):
+    monkeypatch.setattr("comfy_models.blocks.functions.MPS_SCORES", 500)
+    q, k, v = torch.randn(3, 2, 3, 20, 8)
+    assert relative_error(attention_in_blocks(q, k, v), F.scaled_dot_product_attention(q, k, v)) < 1e-5
+
+
 @pytest.mark.parametrize("scheduler", SCHEDULERS)
 def test_schedules_fall_to_zero(scheduler):
     for steps, denoise in [(1, 1), (2, 1), (20, 1), (1500, 1), (4, 0.3)]:
@@ -70,7 +81,7 @@ def test_least_recently_used_network_leaves():
     assert loaded == ["a", "b", "b"]
 
 
-def test_out_of_memory_is_retried_with_nothing_else_loaded(tmp_path):
+def test_out_of_memory_is_retried_on_an_emptied_device(tmp_path):
     safetensors.torch.save_file({"0.weight": torch.ones(1, 1)}, tmp_path / "w.safetensors")
     device, file = Device(cpu=True), WeightFile(tmp_path / "w.safetensors", 0)
     first, second = (
@@ -85,7 +96,7 @@ def test_out_of_memory_is_retried_with_nothing_else_loaded(tmp_path):
     kept = device.run(first, lambda module: module)
     with pytest.raises(torch.OutOfMemoryError):
         device.run(second, work)
-    assert attempts == [attempts[0]] * 2
+    assert len(attempts) == 2
     assert device.run(first, lambda module: module) is not kept
     with pytest.raises(MemoryError, match="GiB"):
         device.run(first, work, activations=2**50)
@@ -93,13 +104,28 @@ def test_out_of_memory_is_retried_with_nothing_else_loaded(tmp_path):
 
 def test_precision_by_device(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-    cuda = torch.device("cuda", 0)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: name)
+    cuda, name = torch.device("cuda", 0), "NVIDIA GeForce GTX 1660"
+    assert choose_dtypes(cuda, "auto")["denoiser"] == torch.float32
+    name = "Tesla T4"
     assert choose_dtypes(cuda, "auto") == {"denoiser": torch.float16, "text": torch.float16, "vae": torch.bfloat16}
     assert {*choose_dtypes(cuda, "fp32").values(), *choose_dtypes(CPU, "auto").values()} == {torch.float32}
 
 
 class TestReplay:
     """With a stand-in for CUDA's capture that, like it, rereads fixed buffers and rewrites one output."""
+
+    @pytest.fixture(autouse=True)
+    def record_at_once(self, monkeypatch):
+        monkeypatch.setattr("comfy_models.replay.CALLS_BEFORE_RECORDING", 0)
+
+    def test_short_runs_are_not_recorded(self, monkeypatch):
+        monkeypatch.setattr("comfy_models.replay.CALLS_BEFORE_RECORDING", 2)
+        recorded = []
+        replay = Replay(lambda call: recorded.append(len(call())) or call)
+        for size in (1, 1, 2, 2, 3, 3, 3, 3):
+            replay(torch.neg, torch.ones(size))
+        assert recorded == [3]
 
     @staticmethod
     def capture(call):
@@ -130,8 +156,36 @@ class TestReplay:
 
 @pytest.mark.parametrize("zipped", [True, False])
 def test_pickled_checkpoint(tmp_path, zipped):
-    torch.save({"state_dict": {"w": torch.ones(2)}}, tmp_path / "a.ckpt", _use_new_zipfile_serialization=zipped)
+    torch.save(
+        {"state_dict": {"w": torch.ones(2)}, "best": np.float64(0.5)},
+        tmp_path / "a.ckpt",
+        _use_new_zipfile_serialization=zipped,
+    )
     assert map_file(tmp_path / "a.ckpt")["w"].tolist() == [1, 1]
+
+
+def test_embedding_files(tmp_path):
+    (folder := tmp_path / "embeddings/negative").mkdir(parents=True)
+    torch.save({"string_to_param": torch.nn.ParameterDict({"*": torch.ones(2, 8)})}, folder / "old.pt")
+    bundle = {f"bundle_emb.{name}.string_to_param.*": torch.ones(2, 8) for name in "ab"}
+    safetensors.torch.save_file(bundle, folder / "both.safetensors")
+    models = ModelFolders(tmp_path, tmp_path)
+    names = ["old", "negative/old.pt", "negative\\old", "both"]
+    assert [len(read_embedding(find_embedding(models, name), "clip_l")) for name in names] == [2, 2, 2, 4]
+    assert find_embedding(models, "ld") is None
+
+
+def test_quantised_weights_are_refused_and_not_misread(tmp_path):
+    safetensors.torch.save_file({"0.weight": torch.ones(1, 1), "0.scale_weight": torch.ones(1)}, tmp_path / "w.sft")
+    network = Network(WeightFile(tmp_path / "w.sft", 0), "VAE", "vae", dict, lambda _: None)
+    with pytest.raises(ValueError, match=r"w\.sft cannot be used: .* quantised"):
+        Device(cpu=True).run(network, print)
+
+
+def test_overflow_is_an_error_and_not_a_black_picture(standins):
+    *_, vae = open_checkpoint(WeightFile(*standins.provide("sd15_small"), 0), Device(cpu=True))
+    with pytest.raises(ArithmeticError, match="force-fp32"):
+        vae.decode(torch.full([1, 4, 2, 2], torch.nan))
 
 
 def pickled(value):

@@ -4,6 +4,9 @@ from torch import Tensor, nn
 
 from comfy_models.replay import Replay
 
+# Launching matters less in larger batches, and a graph would keep all their activations allocated.
+MAX_REPLAYED_CELLS = 3 * 128 * 128
+
 
 class Denoiser(nn.Module):
     """`forward` takes latents, a timestep for each, and the tensors that `prepare` made of the conditions."""
@@ -17,4 +20,6 @@ class Denoiser(nn.Module):
 
     def predict(self, x: Tensor, timesteps: Tensor, *prepared: Tensor) -> Tensor:
         """`forward`, by the fastest means that the device has."""
-        return self._replay(self, x, timesteps, *prepared) if x.is_cuda else self(x, timesteps, *prepared)
+        if x.is_cuda and x[:, 0].numel() <= MAX_REPLAYED_CELLS:
+            return self._replay(self, x, timesteps, *prepared)
+        return self(x, timesteps, *prepared)

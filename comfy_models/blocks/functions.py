@@ -9,6 +9,7 @@ from torch import Tensor
 from comfy_models.blocks import onednn
 
 MANY_TOKENS = 1024  # Below this, torch's fused kernel wins over a loop of faster products.
+MPS_SCORES = 2**27
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, heads: int, causal: bool = False) -> Tensor:
@@ -16,7 +17,15 @@ def attention(q: Tensor, k: Tensor, v: Tensor, heads: int, causal: bool = False)
     q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
     if not causal and min(q.shape[2], k.shape[2]) >= MANY_TOKENS and onednn.suits(q):
         return onednn.attention(q, k, v).transpose(1, 2).flatten(2)
+    if not causal and q.is_mps:
+        return attention_in_blocks(q, k, v).transpose(1, 2).flatten(2)
     return F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2)
+
+
+def attention_in_blocks(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """For MPS, which holds all scores at once for most head widths, and overflows them in float16."""
+    rows, k, v = max(MPS_SCORES // k.shape[:3].numel(), 1), k.float(), v.float()
+    return torch.cat([F.scaled_dot_product_attention(part.float(), k, v).to(q.dtype) for part in q.split(rows, 2)], 2)
 
 
 def sinusoids(values: Tensor, width: int) -> Tensor:

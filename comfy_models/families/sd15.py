@@ -32,4 +32,5 @@ SD15 = Family(
     levels=lambda checkpoint: NoiseLevels.stable_diffusion(),
     towers=towers,
     inputs=lambda text, conditions, shape: [text],
+    repeats_text=True,
 )

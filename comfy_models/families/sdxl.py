@@ -58,4 +58,5 @@ SDXL = Family(
     levels=levels,
     towers=towers,
     inputs=inputs,
+    repeats_text=True,
 )

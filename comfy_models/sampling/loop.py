@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from comfy_models.blocks.denoiser import Denoiser
+from comfy_models.device import require_finite
 from comfy_models.model import Conditioning, Model
-from comfy_models.sampling.guidance import Guide
+from comfy_models.sampling.guidance import Guide, plan_passes
 from comfy_models.sampling.samplers import SAMPLERS, Sampling
 from comfy_models.sampling.schedulers import schedule
 
@@ -38,9 +39,9 @@ def sample(
     start = model.levels.add_noise(latents * scale, noise, sigmas[0])
 
     def work(denoiser: Denoiser) -> Tensor:
-        guide = Guide(model, denoiser, latents.shape, positive, negative, cfg)
+        guide = Guide(model, denoiser, latents.shape, plan_passes(positive, negative, cfg, model.family.repeats_text))
         sampling = SAMPLERS[sampler](start.to(model.device.where), sigmas, seed)
-        return drive(sampling, guide, len(sigmas) - 1, on_step).cpu() / scale
+        return require_finite(drive(sampling, guide, len(sigmas) - 1, on_step).cpu(), model.network) / scale
 
     return model.device.run(model.network, work, len(latents) * latents.shape[2:].numel() * ACTIVATIONS_PER_CELL)
 

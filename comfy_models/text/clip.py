@@ -46,7 +46,7 @@ def from_open_clip(weights: Weights) -> Weights:
         layer, found, kind = name.partition("in_proj_")
         if found:
             renamed |= {f"{layer}{part}_proj.{kind}": third for part, third in zip("qkv", tensor.chunk(3), strict=True)}
-    if "text_projection" in renamed:
+    if renamed and "text_projection.weight" not in renamed:
         renamed["text_projection.weight"] = renamed["text_projection"].T
     return renamed
 

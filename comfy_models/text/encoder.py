@@ -88,7 +88,7 @@ def embed(model: Clip, rows: list[list[Token]]) -> Tensor:
     return vectors
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TextEncoder:
     towers: tuple[Tower, ...]
     device: Device
