@@ -21,7 +21,7 @@ def create_app(settings: Settings, registry: Registry) -> web.Application:
     """Opens the folders and the database at once, so that a mistake in the settings is raised from here."""
     app = web.Application(client_max_size=settings.max_body_bytes, middlewares=[wire.errors, guards.same_origin])
     app[SETTINGS], app[ENGINE], app[HUB] = settings, Engine(settings, registry), Hub()
-    app[JOBS] = JobStore(claim_slot(settings.state_directory, settings.port), settings.max_history)
+    app[JOBS] = JobStore(claim_slot(settings), settings.max_history)
     app.cleanup_ctx.extend([feed_logs, run_queue])
     app.on_shutdown.append(close_sockets)
     app.on_response_prepare.append(guards.add_headers)

@@ -53,6 +53,12 @@ class Engine:
             log.exception("The device could not be set up; nodes that need it will fail")
         gc.freeze()  # Or every full collection would walk all that torch has just defined.
 
+    def unload_models(self) -> None:
+        try:
+            self.services["device"].unload()
+        except Exception:
+            log.exception("The models could not be unloaded")
+
 
 def open_folders(settings: Settings) -> Folders:
     base = settings.base_directory

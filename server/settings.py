@@ -24,6 +24,7 @@ class Settings:
     user_directory: Path | None = None
     extra_model_paths_config: tuple[Path, ...] = ()
     cpu: bool = False
+    cuda_device: str | None = None
     precision: Literal["auto", "fp32", "fp16"] = "auto"
     cache_classic: bool = False
     cache_lru: int = 0

@@ -58,6 +58,12 @@ def test_phone_jpeg_gives_its_primary_picture(read):
     assert (levels.shape, levels.min()) == ((1, 16, 16, 3), 255)
 
 
+@pytest.mark.parametrize("format", ["png", "jpeg", "webp"])
+@pytest.mark.parametrize("exif", [b"Exif\0\0MM\0*", b"Exif\0\0garbage!"])
+def test_damaged_exif_is_passed_over(read, format, exif):
+    assert read(encode(Image.fromarray(NOISE), format, exif=exif)).shape == (1, 24, 40, 3)
+
+
 def test_large_metadata(read):
     info = PngImagePlugin.PngInfo()
     info.add_text("workflow", "x" * 5_000_000, zip=True)
@@ -127,6 +133,11 @@ async def test_deleted_or_replaced_file_is_written_again(client, tmp_path):
 async def test_linked_prefix_cannot_leave_the_output_folder(client):
     error = await client.error({**picture("@p"), "p": n("PrimitiveString", value="../x")})
     assert "leads out of its folder" in error["exception_message"]
+
+
+async def test_failed_write_names_the_file_but_not_the_server_folder(client, tmp_path):
+    (tmp_path / "output/taken").touch()
+    assert (await client.error(picture("taken/x")))["exception_message"] == "File exists: 'taken'\n"
 
 
 async def test_png_carries_the_converted_prompt_and_the_workflow(client):

@@ -70,6 +70,27 @@ async def test_two_servers_on_one_folder_keep_their_own_prompts(tmp_path):
                 assert [job["id"] for job in (await client.get("/api/jobs"))["jobs"]] == [ids[port]]
 
 
+async def test_differently_set_up_server_leaves_a_stopped_one_its_prompts(tmp_path):
+    with ServerProcess(tmp_path, "--cuda-device", "0", probes=True) as server:
+        async with connect(server.url) as client:
+            await client.submit(waiting_for(tmp_path / "go"))
+    for device, waiting in (("1", 0), ("0", 1)):
+        with ServerProcess(tmp_path, "--cuda-device", device, probes=True) as server:
+            async with connect(server.url) as client:
+                assert (await client.get("/prompt"))["exec_info"]["queue_remaining"] == waiting
+
+
+async def test_cancel_outlives_a_kill(tmp_path):
+    with ServerProcess(tmp_path, probes=True) as server:
+        async with connect(server.url) as client:
+            prompt_id = await client.submit(shown(n("SpinAsync")))
+            await client.socket.through("executing")
+            await client.post("/interrupt")
+    with ServerProcess(tmp_path, probes=True) as server:
+        async with connect(server.url) as client:
+            assert (await client.entry(prompt_id))["status"]["messages"][-1][0] == "execution_interrupted"
+
+
 async def test_existing_folder_is_used_and_left_intact(tmp_path):
     files = {
         "models/checkpoints/own.safetensors": "",

@@ -119,6 +119,15 @@ async def test_secrets_reach_nodes_and_are_never_stored(client, tmp_path):
     assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
+async def test_interrupt_without_an_id_stops_the_job_on_the_device(client):
+    writing, computing = await client.submit({"1": n("SlowWrite", value=1)}), await client.submit(HOLD)
+    await until(lambda: len(probes.CALLS) == 2)
+    await client.post("/interrupt")
+    await asyncio.sleep(0.1)
+    probes.RELEASE.set()
+    assert [await status_of(client, prompt_id) for prompt_id in (writing, computing)] == ["completed", "cancelled"]
+
+
 async def test_late_interrupt_leaves_the_next_job_alone(client):
     ended = (await client.run(text()))["prompt"][1]
     following = await client.submit(HOLD)

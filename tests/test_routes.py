@@ -157,10 +157,11 @@ async def test_active_content_is_only_a_download(client, name):
         assert (reply.content_type, reply.content_disposition.type) == ("application/octet-stream", "attachment")
 
 
-async def test_file_whose_name_is_not_text_breaks_no_listing(client, tmp_path):
+async def test_undecodable_names_and_broken_links_break_no_listing(client, tmp_path):
     for folder in ("input", "models/checkpoints"):
         for suffix in (b".png", b".ckpt"):
             (tmp_path / folder / os.fsdecode(b"caf\xe9" + suffix)).touch()
+            (tmp_path / folder / f"loop{suffix.decode()}").symlink_to(f"loop{suffix.decode()}")
     assert (await client.get("/object_info"))["LoadImage"]["input"]["required"]["image"][0] == []
     assert await client.get("/internal/files/input") == []
 
@@ -189,10 +190,12 @@ async def test_user_files(client):
 
 
 async def test_settings(client, tmp_path):
-    (tmp_path / "user/default/comfy.settings.json").write_text('\ufeff{"A": "é"}', "utf-8")
+    (tmp_path / "user/default/comfy.settings.json").symlink_to(tmp_path / "shared.json")
+    (tmp_path / "shared.json").write_text('\ufeff{"A": "é"}', "utf-8")
     await client.post("/settings/B", 3)
     await client.post("/settings", {"C": [1]})
     assert await client.get("/settings") == {"A": "é", "B": 3, "C": [1]}
+    assert json.loads((tmp_path / "shared.json").read_bytes()) == await client.get("/settings")
     assert [await client.get(f"/settings/{name}") for name in "BZ"] == [3, None]
 
 

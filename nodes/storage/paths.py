@@ -3,13 +3,13 @@
 import errno
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MAX_NAME_BYTES = 255
 MAX_PATH_LENGTH = 2000
-PARTIAL_SUFFIX = ".partial"
 
 
 class BadPath(ValueError):
@@ -47,10 +47,14 @@ def is_listed(name: str) -> bool:
     return not name.startswith(".") and name.encode(errors="replace").decode() == name
 
 
+def is_broken(entry: os.DirEntry[str]) -> bool:
+    return entry.is_symlink() and stamp(Path(entry.path)) is None
+
+
 def list_folder(folder: Path | str) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            return [entry for entry in entries if is_listed(entry.name)]
+            return [entry for entry in entries if is_listed(entry.name) and not is_broken(entry)]
     except OSError:
         return []
 
@@ -70,7 +74,7 @@ def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
 def staged(folder: Path, data: bytes) -> Iterator[Path]:
     """The data in a hidden file of the folder, to be renamed into place."""
     folder.mkdir(parents=True, exist_ok=True)
-    partial = folder / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
+    partial = folder / f".{secrets.token_hex(8)}.partial"
     try:
         partial.write_bytes(data)
         yield partial
@@ -79,7 +83,19 @@ def staged(folder: Path, data: bytes) -> Iterator[Path]:
 
 
 def write_over(path: Path, data: bytes) -> None:
+    path = Path(os.path.realpath(path))  # A link stays a link.
     with staged(path.parent, data) as partial:
+        with suppress(OSError):
+            shutil.copymode(path, partial)
+        partial.replace(path)
+
+
+def publish(partial: Path, path: Path) -> None:
+    """Give the file its name, unless that is taken."""
+    try:
+        path.hardlink_to(partial)
+    except OSError:  # exFAT and some network shares have no hard links. There the file is empty for an instant.
+        path.touch(exist_ok=False)
         partial.replace(path)
 
 
@@ -87,10 +103,7 @@ def write_new(folder: Path, names: Iterable[str], data: bytes) -> str:
     """Write under the first of the names that is free, even if another process is choosing too."""
     with staged(folder, data) as partial:
         for name in names:
-            try:
-                confine(folder, name).touch(exist_ok=False)
-            except FileExistsError:
-                continue
-            partial.replace(folder / name)
-            return name
+            with suppress(FileExistsError):
+                publish(partial, confine(folder, name))
+                return name
     raise FileExistsError(errno.EEXIST, "A file of that name exists")

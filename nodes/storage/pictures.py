@@ -1,8 +1,9 @@
 """Decodes picture files as people have them: rotated by EXIF, with palettes, in 16 bits, animated."""
 
 import io
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,25 @@ from PIL import ExifTags, Image, ImageFile, ImageSequence, PngImagePlugin, Unide
 from nodes.limits import check_pixels
 
 Levels = NDArray[Any]
-FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM", "PSD", "ICO", "QOI", "TGA")
-SEQUENCES = ("PNG", "WEBP", "GIF", "AVIF", "TIFF")  # Other formats' further pictures are thumbnails, layers or depth.
+FORMATS = (
+    "PNG",
+    "JPEG",
+    "WEBP",
+    "GIF",
+    "BMP",
+    "TIFF",
+    "AVIF",
+    "HEIF",
+    "JPEG2000",
+    "PPM",
+    "PSD",
+    "ICO",
+    "QOI",
+    "DDS",
+    "PCX",
+    "TGA",
+)
+SEQUENCES = ("PNG", "WEBP", "GIF", "AVIF")  # Other formats' further pictures are thumbnails, layers or depth.
 # For each EXIF orientation: whether to mirror, and then how many quarter turns to make to the left.
 UPRIGHT = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
 
@@ -42,7 +60,7 @@ def open_picture(source: Path | bytes, name: str) -> Iterator[ImageFile.ImageFil
             yield image
     except UnidentifiedImageError:
         raise UnreadablePicture(f"{name} is not a picture in a known format.") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise UnreadablePicture(f"{name} cannot be decoded: {reason}.") from error
 
@@ -93,7 +111,9 @@ def read_deep_colour(path: Path, image: Image.Image) -> Levels:
 
 
 def turn_upright(levels: Levels, image: Image.Image) -> Levels:
-    mirror, turns = UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1), (False, 0))
+    mirror, turns = False, 0
+    with suppress(KeyError, SyntaxError, ValueError, struct.error):  # EXIF is often absent, and sometimes damaged.
+        mirror, turns = UPRIGHT[image.getexif()[ExifTags.Base.Orientation]]
     return np.rot90(levels[:, ::-1] if mirror else levels, turns)
 
 

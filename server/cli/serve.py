@@ -10,6 +10,8 @@ from pathlib import Path
 
 from server.settings import Settings, default_base
 
+EVERYWHERE = "0.0.0.0,::"
+
 
 def location(text: str) -> Path:
     return Path(os.path.normpath(Path(text).expanduser().absolute()))
@@ -29,8 +31,7 @@ def size(text: str) -> float:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("network").add_argument
-    everywhere = "0.0.0.0,::"
-    add("--listen", nargs="?", default="127.0.0.1", const=everywhere, metavar="IP", help="addresses, or alone for all")
+    add("--listen", nargs="?", default="127.0.0.1", const=EVERYWHERE, metavar="IP", help="addresses, or alone for all")
     add("--port", type=count, default=Settings.port, help="default 8188; 0 picks a free one")
     add("--enable-cors-header", nargs="?", const="*", metavar="ORIGIN", help="let that site, or any, call the API")
     add("--max-upload-size", type=size, default=Settings.max_upload_size, metavar="MIB", help="largest request body")
@@ -64,7 +65,7 @@ def listen(hosts: str, port: int) -> list[socket.socket]:
     sockets: list[socket.socket] = []
     for host in filter(None, map(str.strip, hosts.split(","))):
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        if host == "::" and sockets and not socket.has_dualstack_ipv6():
+        if host == "::" and hosts == EVERYWHERE and not socket.has_dualstack_ipv6():
             continue  # Listening everywhere also works where IPv6 is turned off.
         try:
             sockets.append(socket.create_server((host, port), family=family, backlog=1024))

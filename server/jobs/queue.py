@@ -91,9 +91,10 @@ class PromptQueue:
         asyncio.get_running_loop().call_soon(self._advance)  # The reply goes out first.
 
     def interrupt(self, prompt_id: str | None = None) -> bool:
-        """Stop that prompt if it is running, or without an id the one that has been running longest."""
-        for active in self._active.values():
+        """Stop that prompt if it is running, or without an id the one that has the device or had it last."""
+        for active in reversed(self._active.values()):
             if prompt_id in (None, active.order.prompt_id) and not active.ended:
+                self._store.mark_cancelled(active.order.prompt_id)
                 active.cancelled = True
                 self._worker.interrupt(active.order.prompt_id)
                 return True
@@ -145,7 +146,7 @@ class PromptQueue:
         is_busy = any(active.needs_device or active.runs_alone for active in self._active.values())
         if self._closing or is_busy or len(self._active) >= MAX_ACTIVE or not (turn := self._store.next_pending()):
             return False
-        prompt_id, starts = turn
+        prompt_id, starts, cancelled = turn
         if starts and self._active:
             return False
         item = self._store.item(prompt_id)
@@ -156,7 +157,9 @@ class PromptQueue:
         self.relay.open(prompt_id, item.extra_data.get("client_id"), unstored.workflow_id)
         self._announce()
         self._publish(active, Event("execution_start", {"prompt_id": prompt_id, "timestamp": now()}))
-        if starts < MAX_STARTS:
+        if cancelled:  # The server went down before it had stopped.
+            active.ended = Ended(closing_event(order, Interrupted()))
+        elif starts < MAX_STARTS:
             self._worker.start(order)
         else:
             error = RuntimeError(f"The server went down {starts} times during this prompt, so it is not tried again.")

@@ -20,6 +20,7 @@ MIGRATIONS = [
         number NOT NULL,  -- Untyped, so that integers and floats come back as they went in.
         status TEXT NOT NULL DEFAULT 'pending',
         starts INTEGER NOT NULL DEFAULT 0,
+        cancelled INTEGER NOT NULL DEFAULT 0,
         create_time INTEGER NOT NULL,
         workflow_id TEXT,
         end_order INTEGER UNIQUE,
@@ -112,9 +113,9 @@ class JobStore:
         row = self._row("SELECT digest, reply FROM jobs JOIN prompts USING (seq) WHERE id = ?", prompt_id)
         return Receipt(*row) if row else None
 
-    def next_pending(self) -> tuple[str, int] | None:
-        """The id of the job whose turn it is, and how often it has been started."""
-        return self._row("SELECT id, starts FROM jobs WHERE status = 'pending' ORDER BY number, seq LIMIT 1")
+    def next_pending(self) -> tuple[str, int, bool] | None:
+        """The id of the job whose turn it is, how often it has been started, and whether it was then cancelled."""
+        return self._row("SELECT id, starts, cancelled FROM jobs WHERE status = 'pending' ORDER BY number, seq LIMIT 1")
 
     def item(self, prompt_id: str) -> Item:
         return Item(
@@ -124,13 +125,16 @@ class JobStore:
     def mark_started(self, prompt_id: str) -> None:
         self._change("UPDATE jobs SET status = 'in_progress', starts = starts + 1 WHERE id = ?", prompt_id)
 
+    def mark_cancelled(self, prompt_id: str) -> None:
+        self._change("UPDATE jobs SET cancelled = 1 WHERE id = ?", prompt_id)
+
     def put_back(self, prompt_id: str) -> None:
         """Undo a start that was cut short through no fault of the job."""
         self._change("UPDATE jobs SET status = 'pending', starts = starts - 1 WHERE id = ?", prompt_id)
 
-    def recover(self) -> int:
+    def recover(self) -> None:
         """Queue again what was running when the process died."""
-        return self._change("UPDATE jobs SET status = 'pending' WHERE status = 'in_progress'")
+        self._change("UPDATE jobs SET status = 'pending' WHERE status = 'in_progress'")
 
     def conclude(self, prompt_id: str, conclusion: Conclusion) -> None:
         end_order = self._value("SELECT coalesce(max(end_order), 0) + 1 FROM jobs")
@@ -216,9 +220,9 @@ class JobStore:
     def _value(self, query: str, *values: Any) -> Any:
         return self._row(query, *values)[0]
 
-    def _change(self, query: str, *values: Any) -> int:
+    def _change(self, query: str, *values: Any) -> None:
         with self._db:
-            return self._db.execute(query, values).rowcount
+            self._db.execute(query, values)
 
 
 def summarise(

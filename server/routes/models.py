@@ -47,7 +47,7 @@ async def describe_kinds(request: web.Request) -> web.Response:
         [
             {"name": kind, "folders": list(map(str, shelf.folders)), "extensions": sorted(shelf.suffixes)}
             for kind, shelf in request.app[ENGINE].model_folders.shelves.items()
-            if kind not in ("configs", "custom_nodes")
+            if kind != "configs"
         ]
     )
 

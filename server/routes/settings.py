@@ -13,7 +13,7 @@ from execution.validation.envelope import Plain
 from nodes.storage.paths import write_over
 from server.events.frames import now
 from server.keys import SETTINGS
-from server.wire import read_body, reply
+from server.wire import Refusal, read_body, reply
 
 log = logging.getLogger(__name__)
 routes = web.RouteTableDef()
@@ -60,5 +60,7 @@ async def merge_settings(request: web.Request) -> web.Response:
 
 @routes.post("/settings/{id}")
 async def set_setting(request: web.Request) -> web.Response:
+    if not (await request.read()).strip():
+        raise Refusal(400, "The body must be the setting's value, as JSON.")
     update(locate(request), {request.match_info["id"]: (await read_body(request, Value)).root})
     return web.Response()

@@ -2,8 +2,9 @@
 
 import asyncio
 import itertools
+import re
 from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -38,8 +39,8 @@ async def read_upload(request: web.Request) -> Upload:
         raise Refusal(400, "The form has no file named image.")
     with file.file:
         data = await asyncio.to_thread(file.file.read)
-    name = PureWindowsPath(to_text(file.filename)).name  # Without folders, whichever way they are written.
-    if name in ("", "..") or ".." in PureWindowsPath(file.filename).parts:
+    *folders, name = re.split(r"[/\\]", to_text(file.filename))
+    if name in ("", ".", "..") or ".." in folders:
         raise Refusal(400, "The file needs a plain name; give its folder as subfolder.")
     try:
         return Upload.model_validate(

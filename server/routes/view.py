@@ -41,7 +41,7 @@ class FileRef(BaseModel):
 
 class View(FileRef):
     channel: Literal["rgba", "rgb", "a"] = "rgba"
-    preview: Annotated[str, Field(pattern=r"^(webp|jpeg|jpg)(;(100|[0-9]{1,2}))?$")] | None = None
+    preview: Annotated[str, Field(pattern=r"^(?i:webp|jpeg|jpg|png)(;(100|[0-9]{0,2}))?$")] | None = None
 
 
 def disposition(kind: str, name: str) -> str:
@@ -68,7 +68,7 @@ async def view(request: web.Request) -> web.StreamResponse:
     path = asked.locate(request.app[ENGINE].folders)
     if asked.preview:
         name, _, quality = asked.preview.partition(";")
-        format = "webp" if name == "webp" or asked.channel == "a" else "jpeg"
+        format = "jpeg" if name.lower() in ("jpeg", "jpg") and asked.channel != "a" else "webp"
         body = await asyncio.to_thread(conversions.compress, path, format, int(quality or 90))
     elif asked.channel != "rgba":
         format, body = "png", await asyncio.to_thread(conversions.isolate, path, asked.channel)

@@ -71,7 +71,7 @@ class Narrator(Observer):
             "execution_error",
             node_id=node.display_id,
             node_type=node.type,
-            executed=list(self._executed),
+            executed=self._executed[-100:],  # There may be as many of these events as nodes.
             exception_message=f"Execution Blocked: {to_text(message)}",
             exception_type="ExecutionBlocked",
             traceback=[],

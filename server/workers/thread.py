@@ -60,8 +60,7 @@ class Shift:
     def free(self, cached_results: bool) -> None:
         if cached_results:
             self._when_idle.append(self.executor.cache.clear)
-        unload = partial(self.executor.lanes[Place.DEVICE].submit, lambda: self._engine.services["device"].unload())
-        self._when_idle.append(unload)
+        self._when_idle.append(partial(self.executor.lanes[Place.DEVICE].submit, self._engine.unload_models))
         self._use_idle_time()
 
     def _serve(self) -> None:
@@ -82,7 +81,7 @@ class Shift:
         except NodeFailure as error:
             failure = error
             log.error("Node %s (%s) failed", error.node.id, error.node.type, exc_info=error.cause)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             failure = error
             log.exception("Prompt %s failed outside any node", order.prompt_id)
         try:
