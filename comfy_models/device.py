@@ -68,15 +68,19 @@ class Device:
         size = activations * self.dtypes[network.role].itemsize
         if self.where.type == "cpu" and size > self._memory()[1]:  # The system would end the whole process.
             raise MemoryError(f"The {network.name} needs about {size / 2**30:.0f} GiB for a job of this size.")
-        with torch.inference_mode():
-            try:
-                self._load(network)
-                self._residency.make_room(size, keep=network.key)
-                return work(self._load(network))
-            except torch.OutOfMemoryError:
-                log.warning("Out of memory; unloading every network and trying again")
-            self.unload()
-            return work(self._load(network))
+
+        @torch.inference_mode()
+        def attempt() -> T:
+            module = self._load(network)
+            self._residency.make_room(size, keep=network.key)
+            return work(module)
+
+        try:
+            return attempt()
+        except torch.OutOfMemoryError:
+            log.warning("Out of memory; unloading every network and trying again")
+        self.unload()  # Outside the handler, whose traceback would keep the tensors alive.
+        return attempt()
 
     def unload(self) -> None:
         self._residency.clear()

@@ -12,7 +12,7 @@ from execution.results import Ui
 
 Key = bytes
 MAX_ENTRIES = 20_000
-SHARED_KINDS = (type, ModuleType, FunctionType)  # These live on whatever the cache does.
+SHARED_KINDS = (type, ModuleType, FunctionType)  # These stay alive with or without the cache.
 
 
 @dataclass(slots=True)

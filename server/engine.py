@@ -77,6 +77,8 @@ def open_model_folders(settings: Settings, folders: Folders) -> ModelFolders:
     if not models.exists():
         (models / "checkpoints").mkdir(parents=True, exist_ok=True)
     model_folders = ModelFolders(models, folders.output)
-    for config in [*filter(lambda path: path.is_file(), [usual_config]), *settings.extra_model_paths_config]:
+    if usual_config.is_file():
+        model_folders.add_from_file(usual_config)
+    for config in settings.extra_model_paths_config:
         model_folders.add_from_file(config)
     return model_folders

@@ -11,7 +11,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
+from execution.plain import to_text
 from execution.validation import Rejected
+from execution.validation.envelope import describe_mistakes
 from nodes.storage.paths import BadPath, EscapingPath
 
 log = logging.getLogger(__name__)
@@ -45,14 +47,14 @@ def reply(value: Any, status: int = 200) -> web.Response:
 
 
 def refuse(status: int, message: str, **extra: Any) -> web.Response:
-    return reply({"error": message.encode(errors="replace").decode(), **extra}, status)
+    return reply({"error": to_text(message), **extra}, status)
 
 
 def read_query(request: web.Request, model: type[M]) -> M:
     try:
         return model.model_validate({name: value for name, value in request.query.items() if value})
     except ValidationError as error:
-        raise Refusal(400, describe(error)) from None
+        raise Refusal(400, describe_mistakes(error)) from None
 
 
 async def read_body(request: web.Request, model: type[M]) -> M:
@@ -60,11 +62,7 @@ async def read_body(request: web.Request, model: type[M]) -> M:
     try:
         return model.model_validate_json((await request.read()).removeprefix(codecs.BOM_UTF8).strip() or b"{}")
     except ValidationError as error:
-        raise Refusal(400, describe(error)) from None
-
-
-def describe(error: ValidationError) -> str:
-    return "; ".join(f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors()[:10])
+        raise Refusal(400, describe_mistakes(error)) from None
 
 
 @web.middleware

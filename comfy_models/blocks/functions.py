@@ -16,10 +16,12 @@ def attention(q: Tensor, k: Tensor, v: Tensor, heads: int, causal: bool = False)
     """All are [batch, tokens, heads * width], as is the result."""
     q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
     if not causal and min(q.shape[2], k.shape[2]) >= MANY_TOKENS and onednn.suits(q):
-        return onednn.attention(q, k, v).transpose(1, 2).flatten(2)
-    if not causal and q.is_mps:
-        return attention_in_blocks(q, k, v).transpose(1, 2).flatten(2)
-    return F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2)
+        attended = onednn.attention(q, k, v)
+    elif not causal and q.is_mps:
+        attended = attention_in_blocks(q, k, v)
+    else:
+        attended = F.scaled_dot_product_attention(q, k, v, is_causal=causal)
+    return attended.transpose(1, 2).flatten(2)
 
 
 def attention_in_blocks(q: Tensor, k: Tensor, v: Tensor) -> Tensor:

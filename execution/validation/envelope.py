@@ -64,10 +64,15 @@ def read_envelope(body: bytes) -> Envelope:
         raise Rejected(explain(error)) from None
 
 
+def describe_mistakes(error: ValidationError) -> str:
+    mistakes = error.errors()[:SHOWN_MISTAKES]
+    return "; ".join(f"{'.'.join(map(str, mistake['loc'])) or 'body'}: {mistake['msg']}" for mistake in mistakes)
+
+
 def explain(error: ValidationError) -> Problem:
     mistakes = error.errors(include_url=False, include_context=False)
     first = mistakes[0]
-    details = "; ".join(f"{'.'.join(map(str, m['loc'])) or 'body'}: {m['msg']}" for m in mistakes[:SHOWN_MISTAKES])
+    details = describe_mistakes(error)
     if first["type"] == "json_invalid":
         return problem("invalid_json", "The request is not valid JSON.", first["msg"])
     if any(is_editor_workflow(mistake["loc"], mistake["input"]) for mistake in mistakes):

@@ -9,7 +9,7 @@ from execution.calls import bind, call_validator
 from execution.definitions import describe_input, list_choices
 from execution.inputs import flatten
 from execution.links import Link, Prompt, is_link, read_value, write_constant
-from execution.plain import find_flaw, to_plain, to_text
+from execution.plain import to_plain, to_text
 from execution.registry import Registry
 from execution.results import ExecutionBlocker
 from execution.services import Services
@@ -185,7 +185,7 @@ class NodeCheck:
         return describe_input(item, self._context.services)
 
     def _report(self, type: str, message: str, name: str, details: str, /, **extra: Any) -> None:
-        extra = {key: to_plain(value) if find_flaw(value) else value for key, value in extra.items()}
+        extra = {key: to_plain(value) for key, value in extra.items()}
         config = self._config(name)
         self.problems.append(
             problem(type, message, f"{name}: {details}", input_name=name, input_config=config, **extra)

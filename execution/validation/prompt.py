@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from execution.links import Prompt
-from execution.plain import find_flaw, to_plain
+from execution.plain import to_plain
 from execution.registry import Registry
 from execution.replacements import upgrade
 from execution.services import Services
@@ -141,4 +141,4 @@ def summarise(node_errors: Mapping[str, Any]) -> str:
 def with_converted_inputs(node: dict[str, Any], check: NodeCheck | None) -> dict[str, Any]:
     inputs = check.converted_inputs() if check else node["inputs"]
     # Inputs that nothing checked are stored too, and must not spoil the JSON.
-    return {**node, "inputs": {name: to_plain(value) if find_flaw(value) else value for name, value in inputs.items()}}
+    return {**node, "inputs": {name: to_plain(value) for name, value in inputs.items()}}

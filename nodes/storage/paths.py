@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from execution.plain import to_text
+
 MAX_NAME_BYTES = 255
 MAX_PATH_LENGTH = 2000
 
@@ -44,7 +46,7 @@ def stamp(path: Path) -> tuple[int, ...] | None:
 
 def is_listed(name: str) -> bool:
     """Hidden files are left out of listings, and so are names whose bytes are not text, which JSON cannot carry."""
-    return not name.startswith(".") and name.encode(errors="replace").decode() == name
+    return not name.startswith(".") and to_text(name) == name
 
 
 def is_broken(entry: os.DirEntry[str]) -> bool:

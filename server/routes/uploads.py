@@ -11,12 +11,13 @@ from aiohttp.http import HttpProcessingError
 from pydantic import BaseModel, Json, ValidationError
 
 from execution.plain import to_text
+from execution.validation.envelope import describe_mistakes
 from nodes.storage.folders import Folders
 from nodes.storage.paths import EscapingPath, confine, write_new, write_over
 from server import conversions
 from server.keys import ENGINE
 from server.routes.view import FileRef
-from server.wire import Refusal, describe, reply
+from server.wire import Refusal, reply
 
 routes = web.RouteTableDef()
 
@@ -47,7 +48,7 @@ async def read_upload(request: web.Request) -> Upload:
             {**{key: value for key, value in form.items() if value}, "name": name, "data": data}
         )
     except ValidationError as error:
-        raise Refusal(400, describe(error)) from None
+        raise Refusal(400, describe_mistakes(error)) from None
 
 
 def numbered(name: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any
 from aiohttp import web
 from pydantic import BaseModel
 
-from nodes.storage.paths import confine, walk, write_new, write_over
+from nodes.storage.paths import confine, list_folder, walk, write_new, write_over
 from server.keys import SETTINGS
 from server.routes.view import send_file
 from server.wire import Refusal, read_query, reply
@@ -68,7 +68,8 @@ async def list_files(request: web.Request) -> web.Response:
     folder = require_folder(request, listing.dir)
 
     def present() -> list[Any]:
-        names = sorted(name for name, entry in walk(folder) if entry.is_file() and (listing.recurse or "/" not in name))
+        entries = walk(folder) if listing.recurse else ((entry.name, entry) for entry in list_folder(folder))
+        names = sorted(name for name, entry in entries if entry.is_file())
         if listing.full_info:
             return [describe(name, folder / name) for name in names]
         return [[name, *name.split("/")] for name in names] if listing.split else list(names)
